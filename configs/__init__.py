@@ -1,0 +1,1 @@
+"""The shipped YAML configs, importable as `jdet_ses.configs`."""

@@ -1,0 +1,1 @@
+"""Oriented object detection in aerial images with SES-Net, on Jittor."""

@@ -1,0 +1,4 @@
+from jdet_ses.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Typed configs, and their loading from YAML."""

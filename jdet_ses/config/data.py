@@ -1,0 +1,40 @@
+"""The `data` section of a config."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+
+from jdet_ses.config.section import Section, Share
+
+
+class ImageNetConfig(Section):
+    """Classification images in one folder per class."""
+
+    kind: Literal["imagenet"]
+    image_size: int = Field(224, ge=32, le=4096)
+    min_crop_area: float = Field(0.08, gt=0, le=1)
+    test_crop: float = Field(0.875, gt=0, le=1)  # 224 of 256
+    flip: Share = 0.5
+
+
+class DotaConfig(Section):
+    """Scenes in DOTA's layout, cut into square tiles."""
+
+    kind: Literal["dota"]
+    train_splits: tuple[str, ...] = Field(("train",), min_length=1)
+    val_split: str = "val"
+    tile_size: int = Field(1024, ge=64, le=8192, multiple_of=32)
+    overlap: float = Field(0.195, ge=0, le=0.9)  # a share of the tile: 200 of 1024
+    scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
+    # What becomes of tiles without objects: left out; replaced by a random tile with objects,
+    # which keeps the epoch's length; or trained on as background.
+    empty_tiles: Literal["skip", "redraw", "keep"] = "skip"
+    # Repeat-factor sampling: a class in a share f of the tiles repeats them sqrt(balance / f) times.
+    balance: Share = 0.0
+    flip: Share = 0.5
+    rotate: Share = 0.0
+    angles: tuple[float, ...] = Field((30, 60, 90, 120, 150), min_length=1)  # degrees, anticlockwise
+
+    @property
+    def overlap_pixels(self) -> int:
+        return round(self.overlap * self.tile_size)

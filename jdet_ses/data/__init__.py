@@ -1,0 +1,1 @@
+"""Label and detection files, data sets, tiling, augmentation and loading."""

@@ -1,0 +1,1 @@
+"""NumPy boxes, polygons and tile windows. `boxes` states the one angle convention."""

@@ -1,0 +1,79 @@
+"""The arrays that pass between data, models and metrics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jdet_ses.geometry.boxes import polygons_to_boxes
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """The labelled objects of one image.
+
+    polygons: (M, 8) float64 corners in pixels. names: each object's class.
+    difficult: (M,) int; 0 is ordinary, 1 is marked difficult and 2 was cut by a tile's edge.
+    """
+
+    polygons: np.ndarray
+    names: tuple[str, ...]
+    difficult: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One image ready for a model.
+
+    image: (H, W, 3) uint8 RGB. labels: (M,) class indices; a classifier's sample has one.
+    polygons: (M, 8) corners in pixels, or None for a classifier.
+    """
+
+    image: np.ndarray
+    labels: np.ndarray
+    polygons: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples of one size, stacked.
+
+    images: (N, H, W, 3) uint8 RGB. labels: (N, M) int32, padded with -1, with M at least 1.
+    boxes: (N, M, 5) float32, padded with zeros, or None for a classifier.
+    """
+
+    images: np.ndarray
+    labels: np.ndarray
+    boxes: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The objects found in one image, best first.
+
+    polygons: (K, 8) float64 corners in pixels. scores: (K,). labels: (K,) indices into class_names.
+    """
+
+    polygons: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    class_names: tuple[str, ...]
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(K, 5) as (cx, cy, w, h, θ)."""
+        return polygons_to_boxes(self.polygons)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+@dataclass(frozen=True)
+class ClassDetections:
+    """One class's detections over many images: the content of a `Task1_<class>.txt`.
+
+    images: (K,) str, each detection's image name. scores: (K,). polygons: (K, 8) float64.
+    """
+
+    images: np.ndarray
+    scores: np.ndarray
+    polygons: np.ndarray

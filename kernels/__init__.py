@@ -1,0 +1,1 @@
+"""C++ and CUDA sources of the kernels, importable as `jdet_ses.kernels`."""

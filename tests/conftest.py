@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The DOTA and ImageNet samples, which may not be redistributed."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip(f"the real samples are not at {SHARED_DATA}")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_tile_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JDET_SES_TILES", str(tmp_path_factory.mktemp("tiles")))
+        yield
