@@ -1,0 +1,157 @@
+"""DOTA's label files: one for each image, with lines `x1 y1 … x4 y4 class difficult`."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from jdet_ses.data.text_records import finite_numbers, is_hidden, is_number, read_records
+from jdet_ses.errors import DataError
+from jdet_ses.files import replacing
+from jdet_ses.structures import Annotations
+
+# v1.0 has the first fifteen, v1.5 sixteen and v2.0 all.
+DOTA_CLASSES = (
+    "plane",
+    "baseball-diamond",
+    "bridge",
+    "ground-track-field",
+    "small-vehicle",
+    "large-vehicle",
+    "ship",
+    "tennis-court",
+    "basketball-court",
+    "storage-tank",
+    "soccer-ball-field",
+    "roundabout",
+    "harbor",
+    "swimming-pool",
+    "helicopter",
+    "container-crane",
+    "airport",
+    "helipad",
+)
+
+_LAYOUT = "Write each object as `x1 y1 x2 y2 x3 y3 x4 y4 class difficult`."
+
+
+def read_labels(path: Path) -> Annotations:
+    """The objects in one label file. A malformed line is a DataError."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}. Expected a DOTA label file.") from error
+    objects = read_records(content, str(path), _parse_object)
+    return Annotations(
+        polygons=np.array([corners for corners, _, _ in objects], np.float64).reshape(-1, 8),
+        names=tuple(name for _, name, _ in objects),
+        difficult=np.array([flag for _, _, flag in objects], np.int64),
+    )
+
+
+def write_labels(path: Path, annotations: Annotations) -> None:
+    """Write a label file, with coordinates at full precision."""
+    objects = zip(
+        annotations.polygons.tolist(), annotations.names, annotations.difficult, strict=True
+    )
+    lines = [
+        f"{' '.join(str(value).removesuffix('.0') for value in corners)} {name} {int(flag)}\n"
+        for corners, name, flag in objects
+    ]
+    with replacing(path) as scratch:
+        scratch.write_text("".join(lines), encoding="utf-8")
+
+
+def label_files(folder: Path) -> dict[str, Path]:
+    """Each image's label file in a folder, by the image's name and in its order."""
+    remedy = "Give the folder that holds one DOTA .txt file for each image, usually labelTxt."
+    if not folder.is_dir():
+        raise DataError(f"{folder}: no such folder. {remedy}")
+    files: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() != ".txt" or is_hidden(path) or path.is_dir():
+            continue
+        if files.setdefault(path.stem, path) != path:
+            raise DataError(f"{path}: {files[path.stem].name} labels the same image. Remove one.")
+    if not files:
+        raise DataError(f"{folder}: holds no label files. {remedy}")
+    return dict(sorted(files.items()))
+
+
+def hyphenated(name: str) -> str:
+    """A class as the name of a Task1 file spells it."""
+    return "-".join(name.split())
+
+
+def class_key(name: str) -> str:
+    """What all spellings of one class share: neither case nor a space for a hyphen counts."""
+    return hyphenated(name).casefold()
+
+
+def order_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """The unique names: DOTA's classes in DOTA's order, then the others sorted.
+
+    Two spellings of one class are a DataError, since they would share a Task1 file.
+    """
+    return _in_order(dict.fromkeys(names, ""))
+
+
+def classes_of(labels: Mapping[str, Annotations]) -> tuple[str, ...]:
+    """`order_classes` over many images' labels; a clash of spellings names the images."""
+    return _in_order(
+        {name: f" (in {image})" for image, objects in labels.items() for name in set(objects.names)}
+    )
+
+
+def _in_order(places: Mapping[str, str]) -> tuple[str, ...]:
+    spellings: dict[str, str] = {}
+    for name in sorted(places):
+        if (other := spellings.setdefault(class_key(name), name)) != name:
+            raise DataError(
+                f"The classes {other!r}{places[other]} and {name!r}{places[name]} differ only in "
+                "letter case or hyphens. Spell them alike, or rename one if they are two classes."
+            )
+    known = [spellings.pop(key) for key in DOTA_CLASSES if key in spellings]
+    return (*known, *spellings.values())
+
+
+def _parse_object(fields: list[str]) -> tuple[list[float], str, int]:
+    if len(fields) < 9:
+        raise ValueError(
+            f"expected 8 coordinates and a class, found {len(fields)} fields. {_LAYOUT}"
+        )
+    try:
+        corners = finite_numbers(fields[:8])
+    except ValueError as problem:
+        raise ValueError(f"expected 8 coordinates first, but {problem}") from None
+    return corners, *_class_and_flag(" ".join(fields[8:]))
+
+
+@lru_cache(maxsize=1024)
+def _class_and_flag(ending: str) -> tuple[str, int]:
+    """Split what follows the coordinates. The class may hold spaces and the flag may be absent."""
+    words = ending.replace('"', "").split()
+    flag = 0.0
+    if len(words) > 1 and words[-1].lower() in ("true", "false"):
+        flag = words.pop().lower() == "true"
+    elif len(words) > 1 and is_number(words[-1]):
+        if (flag := float(words[-1])) not in (0, 1, 2):
+            raise ValueError(
+                f"the difficult flag is {words[-1]!r}, not 0, 1 or 2. "
+                "If that is part of the class name, end the line with a flag."
+            )
+        words.pop()
+    elif not words or is_number(words[0]):
+        raise ValueError(f"expected a class name after 8 coordinates, found {ending!r}. {_LAYOUT}")
+
+    # One whole number may be the name or follow its first word ("Boeing 737"). Any other
+    # number is a stray column.
+    name = " ".join(words)
+    numbers = [word for word in words if is_number(word)]
+    stray = len(numbers) > 1 or (len(words) > 1 and is_number(words[0]))
+    if stray or not all(map(str.isdigit, numbers)) or "," in name or ";" in name:
+        raise ValueError(
+            f"expected a class and a flag after 8 coordinates, found {ending!r:.80}. {_LAYOUT}"
+        )
+    return name, int(flag)

@@ -1,0 +1,100 @@
+"""Text with one record a line: what DOTA's label and detection files have in common."""
+
+import csv
+import logging
+import math
+import re
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import TypeVar
+
+from jdet_ses.errors import DataError
+
+log = logging.getLogger(__name__)
+
+Record = TypeVar("Record")
+
+_NO_RECORD = re.compile(
+    r"""[\s,;|"']*($|#|(imagesource|gsd|acquisition.dates?)\s*:)""", re.IGNORECASE
+)
+
+
+def read_records(
+    content: bytes,
+    source: str,
+    parse: Callable[[list[str]], Record],
+    split: Callable[[str], list[str]] = str.split,
+) -> list[Record]:
+    """Parse each line's fields. `parse` refuses them with a ValueError worded for the user.
+
+    Blank lines, comments and DOTA's header lines hold no record. A title is a line without
+    numbers above the first record; it is skipped with a warning.
+    """
+    try:
+        lines = content.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        number = content.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{source}:{number}: not UTF-8 text. Save the file as UTF-8.") from None
+
+    records: list[Record] = []
+    titles: list[tuple[int, ValueError]] = []
+    for number, line in enumerate(lines, 1):
+        try:
+            records.append(parse(split(line)))
+        except ValueError:
+            if _NO_RECORD.match(line):
+                continue
+            fields = max(split(line), *(_cells(line, mark) for mark in "\t,;| "), key=_numbers_in)
+            try:
+                records.append(parse(fields))
+            except ValueError as problem:
+                if records or _numbers_in(fields):
+                    raise DataError(f"{source}:{number}: {problem}") from None
+                titles.append((number, problem))
+
+    for number, cause in titles:
+        if not records:
+            raise DataError(f"{source}:{number}: {cause}")
+        log.warning("%s:%d: skipped %.60r as a title.", source, number, lines[number - 1])
+    return records
+
+
+def finite_numbers(fields: Sequence[str]) -> list[float]:
+    """The fields as floats, or a ValueError that names the first bad one."""
+    try:
+        numbers = list(map(float, fields))
+    except ValueError:
+        bad = next(field for field in fields if not is_number(field))
+        hint = " with a decimal point and no comma" if "," in bad else ""
+        raise ValueError(f"{bad!r:.60} is not a number. Write a plain number{hint}.") from None
+    if not math.isfinite(sum(numbers)):
+        bad = max(fields, key=lambda field: (math.isnan(float(field)), abs(float(field))))
+        raise ValueError(f"{bad!r} is not a finite number. Correct or remove the line.")
+    return numbers
+
+
+def is_number(field: str) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True
+
+
+def is_hidden(path: PurePath) -> bool:
+    """Whether this is a scratch file, or one of the `._` twins that macOS leaves."""
+    return path.name.startswith(".")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """The line as a spreadsheet would split it, less the empty cells at its ends."""
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
+    filled = [index for index, cell in enumerate(cells) if cell.strip()]
+    return [cell.strip() for cell in cells[filled[0] : filled[-1] + 1]] if filled else []
+
+
+def _numbers_in(fields: list[str]) -> int:
+    return sum(is_number(field.replace(",", ".")) for field in fields)
