@@ -1,5 +1,6 @@
 """DOTA's label files: one for each image, with lines `x1 y1 … x4 y4 class difficult`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -80,8 +81,8 @@ def label_files(folder: Path) -> dict[str, Path]:
 
 
 def hyphenated(name: str) -> str:
-    """A class as the name of a Task1 file spells it."""
-    return "-".join(name.split())
+    """A class as a Task1 file's name spells it: hyphens for spaces and for what no path allows."""
+    return re.sub(r'[\s\0/\\:*?"<>|]+', "-", name.strip())
 
 
 def class_key(name: str) -> str:
