@@ -1,0 +1,1 @@
+"""Scores: mean average precision for detectors, and top-k accuracy for classifiers."""

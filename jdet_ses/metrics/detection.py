@@ -1,0 +1,127 @@
+"""Mean average precision on whole scenes, by the rules of the DOTA devkit's Task 1."""
+
+import logging
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from jdet_ses.data.detection_files import TILE_NAME
+from jdet_ses.data.dota_labels import class_key, classes_of, order_classes
+from jdet_ses.errors import DataError
+from jdet_ses.metrics.matching import match_objects
+from jdet_ses.structures import Annotations, ClassDetections
+
+log = logging.getLogger(__name__)
+
+PROTOCOL = "DOTA devkit Task 1: polygon IoU > 0.5, VOC07 11-point AP, difficult objects ignored"
+IOU_THRESHOLD = 0.5
+
+# The devkit's doubles: 3 × 0.1 exceeds 0.3, so a recall of exactly 0.3 misses that level.
+_RECALL_LEVELS = np.arange(11) * 0.1
+
+
+@dataclass(frozen=True)
+class DetectionScore:
+    """AP by class, as fractions, and their mean.
+
+    objects: each class's count without the difficult ones. A class with none has no AP and stays
+    out of the mean.
+    """
+
+    map: float | None
+    ap: dict[str, float | None]
+    objects: dict[str, int]
+    protocol: str = PROTOCOL
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def score_detections(
+    detections: Mapping[str, ClassDetections], truth: Mapping[str, Annotations]
+) -> DetectionScore:
+    """Score each class's detections against each image's labels.
+
+    Classes pair up regardless of case and of spaces for hyphens, and keep the labels' spelling.
+    """
+    found = {class_key(name): detections[name] for name in order_classes(detections)}
+    labelled = {class_key(name): name for name in classes_of(truth)}
+    spellings = {class_key(name): name for name in detections} | labelled
+    image_ids = {image: index for index, image in enumerate(truth)}
+    found_on = {key: _image_ids(spellings[key], found[key], image_ids) for key in found}
+    if missing := [name for key, name in labelled.items() if key not in found]:
+        log.warning("No detections were given for these labelled classes: %s.", ", ".join(missing))
+
+    scenes = truth.values()
+    class_ids = {name: index for index, name in enumerate(order_classes(spellings.values()))}
+    labels = np.array([class_ids[name] for scene in scenes for name in scene.names], int)
+    images = np.repeat(np.arange(len(truth)), [len(scene.names) for scene in scenes])
+    polygons = np.concatenate([np.empty((0, 8)), *(scene.polygons for scene in scenes)])
+    difficult = np.concatenate([np.empty(0), *(scene.difficult for scene in scenes)]) != 0
+    counts = np.bincount(labels[~difficult], minlength=len(class_ids))
+
+    def class_ap(name: str) -> float | None:
+        key, objects = class_key(name), labels == class_ids[name]
+        if counts[class_ids[name]] == 0:
+            return None
+        if key not in found:
+            return 0.0
+        ranking = np.argsort(-found[key].scores, kind="stable")
+        matches = match_objects(
+            found[key].polygons[ranking].astype(np.float64),
+            found_on[key][ranking],
+            polygons[objects],
+            images[objects],
+            IOU_THRESHOLD,
+        )
+        return _average_precision(matches, difficult[objects])
+
+    # GEOS runs without the interpreter lock.
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        ap = dict(zip(class_ids, pool.map(class_ap, class_ids), strict=True))
+    defined = [value for value in ap.values() if value is not None]
+    return DetectionScore(
+        map=sum(defined) / len(defined) if defined else None,
+        ap=ap,
+        objects=dict(zip(class_ids, counts.tolist(), strict=True)),
+    )
+
+
+def _average_precision(matches: np.ndarray, difficult: np.ndarray) -> float:
+    """11-point AP from each detection's object (or -1), best detection first."""
+    matches = matches[(matches < 0) | ~difficult[matches]]
+    matched, first = np.unique(matches, return_index=True)
+    # Precision peaks at true positives, so the other points of the curve do not matter.
+    ranks = np.sort(first[matched >= 0]) + 1
+    hits = np.arange(1, len(ranks) + 1)
+    precision, recall = hits / ranks, hits / np.count_nonzero(~difficult)
+    return float(np.mean([precision[recall >= level].max(initial=0) for level in _RECALL_LEVELS]))
+
+
+def _image_ids(class_name: str, found: ClassDetections, ids: Mapping[str, int]) -> np.ndarray:
+    images = found.images.tolist()
+    if unknown := sorted(set(images) - ids.keys()):
+        image = unknown[0]
+        others = f" (nor have {len(unknown) - 1} more)" if len(unknown) > 1 else ""
+        raise DataError(
+            f"There are {class_name} detections on {image!r}, which has no label file{others}. "
+            f"{_remedy(image, ids)}"
+        )
+    return np.array([ids[image] for image in images], int)
+
+
+def _remedy(image: str, labelled: Mapping[str, int]) -> str:
+    if TILE_NAME.fullmatch(image):
+        return "That looks like a tile's name: run `jdet-ses merge` first, and score its output."
+    for name in labelled:
+        if name.casefold() in (image.casefold(), PurePath(image).stem.casefold()):
+            return f"Write it as {name!r}: in the label file's case, with no folder or extension."
+    return (
+        "Check that the labels are of the same split. An image without objects needs an empty "
+        "label file."
+    )
