@@ -1,0 +1,94 @@
+"""Image files. In memory an image is always (H, W, 3) uint8 RGB."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from jdet_ses.errors import DataError
+from jdet_ses.files import replacing
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Read an 8-bit image of any colour model. The content, not the suffix, decides the format.
+
+    An EXIF orientation is applied, as the DOTA devkit applies it, so coordinates always refer to
+    the picture that a viewer shows.
+    """
+    try:
+        encoded = Path(path).read_bytes()
+    except OSError as error:
+        raise DataError(f"{path}: cannot read this image: {error.strerror}.") from error
+    return decode_image(encoded, path)
+
+
+def decode_image(encoded: bytes, source: Path) -> np.ndarray:
+    """As `read_image`, for a file's bytes. Errors name `source`."""
+    # imdecode refuses a truncated JPEG, where imread would fill the rest with grey.
+    try:
+        image = cv2.imdecode(
+            np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+        )
+    except cv2.error:
+        image = None
+    if image is None:
+        raise DataError(
+            f"{source}: cannot decode this image. It is truncated, damaged, larger than 2^30 "
+            "pixels, or not a PNG, JPEG, TIFF, BMP or WebP file. Replace it or remove it."
+        )
+    if image.dtype != np.uint8:
+        raise DataError(
+            f"{source}: the pixels are {image.dtype}, and only 8-bit images are supported. "
+            "Convert it first, for example with `gdal_translate -ot Byte -scale`."
+        )
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
+
+
+def encode_image(rgb: np.ndarray, suffix: str) -> bytes:
+    """The bytes of an image file in the format that `suffix` names."""
+    written, encoded = cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    if not written:
+        raise DataError(f"An image of shape {rgb.shape} does not fit in a {suffix} file. Use .png.")
+    return encoded.tobytes()
+
+
+def write_image(path: Path, rgb: np.ndarray) -> None:
+    """Write an image in the format that the suffix names, making its folder if need be."""
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        raise DataError(f"{path}: an image's name must end in one of {', '.join(IMAGE_SUFFIXES)}.")
+    with replacing(path) as scratch:
+        scratch.write_bytes(encode_image(rgb, path.suffix))
+
+
+def image_names(folder: Path) -> list[str]:
+    """The sorted file names of the images directly in `folder`, hidden ones left out."""
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(
+                entry.name
+                for entry in entries
+                if entry.name.lower().endswith(IMAGE_SUFFIXES)
+                and not entry.name.startswith(".")
+                and not entry.is_dir()
+            )
+    except OSError as error:
+        raise DataError(
+            f"{folder}: cannot list this folder of images: {error.strerror}. Check the path."
+        ) from error
+
+
+def image_files(folder: Path) -> dict[str, Path]:
+    """The images directly in `folder`, by stem, in order of file name."""
+    files: dict[str, Path] = {}
+    for name in image_names(folder):
+        path = folder / name
+        if path.stem in files:
+            raise DataError(
+                f"{folder}: {files[path.stem].name} and {name} differ only in their suffix, so "
+                "labels and detections cannot tell them apart. Rename or remove one."
+            )
+        files[path.stem] = path
+    return files
