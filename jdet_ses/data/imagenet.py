@@ -1,0 +1,99 @@
+"""Classification data sets in ImageNet's layout: ROOT/<split>/<class>/<image>."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jdet_ses.config.data import ImageNetConfig
+from jdet_ses.data.augment import centre_crop, flip, random_resized_crop
+from jdet_ses.data.images import IMAGE_SUFFIXES, image_names, read_image
+from jdet_ses.errors import DataError
+from jdet_ses.structures import Sample
+
+
+class ImageFolders:
+    """One split's images: randomly cropped and flipped if `augment`, and centre-cropped if not.
+
+    The classes are the sorted folder names, or else `class_names`, to which folders are matched.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        split: str,
+        config: ImageNetConfig,
+        *,
+        augment: bool,
+        class_names: Sequence[str] | None = None,
+    ) -> None:
+        self._folder = (root / split).absolute()
+        self._config = config
+        self._augment = augment
+        folders = _class_folders(root, split)
+        self.class_names = tuple(folders if class_names is None else class_names)
+        label_of = {name: label for label, name in enumerate(self.class_names)}
+
+        # A million names are kept as one string of bytes, which is small and quick to send.
+        packed, lengths, counts = [], [0], []
+        for folder in folders:
+            if folder not in label_of:
+                raise DataError(
+                    f"{self._folder / folder}: {folder!r} is not one of the model's "
+                    f"{len(label_of)} classes ({_first_few(self.class_names)}). "
+                    "Rename the folder or remove it."
+                )
+            names = [os.fsencode(name) for name in image_names(self._folder / folder)]
+            if not names and class_names is None:
+                raise DataError(
+                    f"{self._folder / folder}: this class has no images. Put "
+                    f"{', '.join(IMAGE_SUFFIXES)} files directly in the folder, or remove it."
+                )
+            packed.append(b"".join(names))
+            lengths.extend(map(len, names))
+            counts.append(len(names))
+        if not any(counts):
+            raise DataError(f"{self._folder}: every class folder is empty. Put images in them.")
+        self._names = b"".join(packed)
+        self._name_starts = np.cumsum(lengths)
+        self._labels = np.repeat([label_of[folder] for folder in folders], counts).astype(np.int32)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def path(self, index: int) -> Path:
+        """The file of image `index`."""
+        if not 0 <= index < len(self):
+            raise IndexError(f"image {index} of {len(self)}")
+        name = self._names[self._name_starts[index] : self._name_starts[index + 1]]
+        return self._folder / self.class_names[self._labels[index]] / os.fsdecode(name)
+
+    def sample(self, index: int, rng: np.random.Generator) -> Sample:
+        config = self._config
+        image, labels = read_image(self.path(index)), self._labels[[index]]
+        if not self._augment:
+            return Sample(centre_crop(image, config.image_size, config.test_crop), labels)
+        crop = random_resized_crop(image, config.image_size, config.min_crop_area, rng)
+        sample = Sample(crop, labels)
+        return flip(sample) if rng.random() < config.flip else sample
+
+
+def _class_folders(root: Path, split: str) -> list[str]:
+    folder = root / split
+    layout = f"A data set in ImageNet's layout has {split}/<class>/<image> under its root"
+    try:
+        names = [path.name for path in folder.iterdir() if path.is_dir()]
+    except OSError as error:
+        raise DataError(
+            f"{folder}: cannot list this folder: {error.strerror}. {layout}, given here as {root}."
+        ) from error
+    if visible := sorted(name for name in names if not name.startswith(".")):
+        return visible
+    raise DataError(
+        f"{folder}: found no class folders. {layout}; sort the images into one folder per class."
+    )
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
