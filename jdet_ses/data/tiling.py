@@ -66,7 +66,7 @@ def clip_annotations(annotations: Annotations, tile: Tile) -> Annotations:
     cut = np.flatnonzero(crossing & (areas > _LEAST_AREA))
     window = shapely.box(0, 0, *extent)
     parts = shapely.intersection(shapely.make_valid(shapely.polygons(quads[cut])), window)
-    flags[cut[shapely.area(parts) <= _WHOLE_ENOUGH * areas[cut]]] = CUT_FLAG
+    flags[cut[shapely.area(parts) / areas[cut] <= _WHOLE_ENOUGH]] = CUT_FLAG
     quads[cut] = _align_corners(_as_quads(parts), quads[cut]).clip(1, len(tile.image))
 
     kept = np.abs(_signed_areas(quads)) > _LEAST_AREA
