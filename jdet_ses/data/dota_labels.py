@@ -144,15 +144,26 @@ def _class_and_flag(ending: str) -> tuple[str, int]:
             )
         words.pop()
     elif not words or is_number(words[0]):
-        raise ValueError(f"expected a class name after 8 coordinates, found {ending!r}. {_LAYOUT}")
-
-    # One whole number may be the name or follow its first word ("Boeing 737"). Any other
-    # number is a stray column.
-    name = " ".join(words)
-    numbers = [word for word in words if is_number(word)]
-    stray = len(numbers) > 1 or (len(words) > 1 and is_number(words[0]))
-    if stray or not all(map(str.isdigit, numbers)) or "," in name or ";" in name:
         raise ValueError(
-            f"expected a class and a flag after 8 coordinates, found {ending!r:.80}. {_LAYOUT}"
+            f"expected a class name after 8 coordinates, found {ending!r}. {_LAYOUT} "
+            "YOLO's labels, which start with a class index, need converting."
+        )
+
+    name = " ".join(words)
+    if _has_stray_number(words) or "," in name or ";" in name or not name.isprintable():
+        raise ValueError(
+            f"expected a class and a flag after 8 coordinates, found {ending!r:.80}. Remove any "
+            "extra column. In a class name, join numbers with hyphens and leave out commas, "
+            "semicolons and control characters."
         )
     return name, int(flag)
+
+
+def _has_stray_number(words: list[str]) -> bool:
+    """Whether a number among a class's words may be a column of its own: not so in "Boeing 737"."""
+    numbers = [word for word in words if is_number(word)]
+    if not all(map(str.isdigit, numbers)):
+        return True
+    if len(words) == 1 or not numbers:
+        return False
+    return len(numbers) > 1 or is_number(words[0]) or numbers[0] in ("0", "1", "2")

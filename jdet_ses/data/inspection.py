@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jdet_ses.data.dota_labels import classes_of, label_files, order_classes, read_labels
-from jdet_ses.data.images import image_files
+from jdet_ses.data.images import image_files, image_names
 from jdet_ses.data.text_records import is_hidden
 from jdet_ses.errors import DataError
 
@@ -86,7 +86,7 @@ def _summed(layout: Literal["dota", "imagenet"], splits: dict[str, SplitSummary]
 
 def _dota_split(split: Path) -> SplitSummary:
     labels = split / "labelTxt"
-    return _labelled(label_files(labels) if _has_labels(labels) else {}, _images(split / "images"))
+    return _labelled(label_files(labels) if _has_labels(labels) else {}, _scenes(split))
 
 
 def _labelled(files: Mapping[str, Path], images: Collection[str] | None = None) -> SplitSummary:
@@ -105,17 +105,17 @@ def _labelled(files: Mapping[str, Path], images: Collection[str] | None = None) 
 
 
 def _class_folders(split: Path) -> SplitSummary:
-    classes = {folder.name: len(_images(folder)) for folder in _subfolders(split)}
-    loose = _images(split)
+    classes = {folder.name: len(image_names(folder)) for folder in _subfolders(split)}
+    loose = image_names(split)
     return SplitSummary(sum(classes.values()) + len(loose), classes, images_without_labels=loose)
 
 
-def _images(folder: Path) -> list[str]:
-    return sorted(image_files(folder)) if folder.is_dir() else []
+def _scenes(split: Path) -> list[str]:
+    return list(image_files(split / "images")) if (split / "images").is_dir() else []
 
 
 def _is_dota_split(folder: Path) -> bool:
-    return (folder / "labelTxt").is_dir() or (folder / "images").is_dir()
+    return _has_labels(folder / "labelTxt") or bool(_scenes(folder))
 
 
 def _has_labels(folder: Path) -> bool:

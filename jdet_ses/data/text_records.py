@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 
 Record = TypeVar("Record")
 
-_NO_RECORD = re.compile(
-    r"""[\s,;|"']*($|#|(imagesource|gsd|acquisition.dates?)\s*:)""", re.IGNORECASE
-)
+# A spreadsheet's "#N/A" starts a damaged record, not a comment.
+_BLANK_OR_COMMENT = re.compile(r"""[\s,;|"']*($|#(?![A-Z]))""")
+_HEADER = re.compile(r"""[\s"']*(imagesource|gsd|acquisition.dates?)\s*:""", re.IGNORECASE)
 
 
 def read_records(
@@ -42,9 +42,11 @@ def read_records(
         try:
             records.append(parse(split(line)))
         except ValueError:
-            if _NO_RECORD.match(line):
+            # A header with this many fields has lost its line end and swallowed a record.
+            if _BLANK_OR_COMMENT.match(line) or (_HEADER.match(line) and len(line.split()) < 9):
                 continue
-            fields = max(split(line), *(_cells(line, mark) for mark in "\t,;| "), key=_numbers_in)
+            splits = [split(line), *(_cells(line, separator) for separator in "\t,;| ")]
+            fields = max(splits, key=lambda cells: (_numbers_in(cells), len(cells)))
             try:
                 records.append(parse(fields))
             except ValueError as problem:
@@ -97,4 +99,5 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _numbers_in(fields: list[str]) -> int:
-    return sum(is_number(field.replace(",", ".")) for field in fields)
+    """Numbers with a decimal comma count, so that the error can name that cause."""
+    return sum(is_number(re.sub(r"(?<=\d),(?=\d)", ".", field)) for field in fields)

@@ -118,6 +118,8 @@ def _image_ids(class_name: str, found: ClassDetections, ids: Mapping[str, int]) 
 def _remedy(image: str, labelled: Mapping[str, int]) -> str:
     if TILE_NAME.fullmatch(image):
         return "That looks like a tile's name: run `jdet-ses merge` first, and score its output."
+    if image.rpartition(" ")[0] in labelled:
+        return "Its lines seem to have an extra column: write `image score x1 y1 … x4 y4`."
     for name in labelled:
         if name.casefold() in (image.casefold(), PurePath(image).stem.casefold()):
             return f"Write it as {name!r}: in the label file's case, with no folder or extension."

@@ -70,7 +70,8 @@ def ap_chart(score: DetectionScore, class_names: Sequence[str] = ()) -> Figure:
         [ap or 0 for ap in score.ap.values()],
         color=[colours.get(class_key(name), "grey") for name in score.ap],
     )
-    axes.bar_label(bars, [percent(ap) for ap in score.ap.values()], padding=3)
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    axes.bar_label(bars, [percent(ap) for ap in score.ap.values()], padding=4, bbox=backing)
     axes.set_yticks(rows, list(score.ap), parse_math=False)
     if score.map is not None:
         axes.axvline(score.map, color="grey", linestyle="--", linewidth=1, zorder=0)
