@@ -1,0 +1,118 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from jdet_ses.data.images import read_image
+from jdet_ses.errors import DataError
+from jdet_ses.metrics.classification import ClassificationScore
+from jdet_ses.metrics.detection import DetectionScore
+from jdet_ses.reports.colours import class_colour, hex_colour
+from jdet_ses.reports.pictures import draw_detections
+from jdet_ses.reports.plots import ap_chart, loss_curves
+from jdet_ses.reports.run_report import write_run_report
+from jdet_ses.reports.tables import format_score
+from jdet_ses.structures import Annotations, Detections
+
+# Markup to a browser, and a syntax error to matplotlib's maths.
+AWKWARD = r"<b>$\nope$ & ../x"
+SCORE = DetectionScore(0.25, {"ship": 0.25, AWKWARD: None}, {"ship": 1200, AWKWARD: 0})
+
+
+def metrics_file(folder, losses, ending=""):
+    records = [
+        {"step": step, "lr": 0.01, "loss": loss, "losses": {"_box": loss / 2, AWKWARD: loss / 2}}
+        for step, loss in losses
+    ]
+    path = folder / "metrics.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in records) + ending)
+    return path
+
+
+def square(left):
+    return [left, 40, left + 60, 40, left + 60, 100, left, 100]
+
+
+def test_scores_name_their_protocol():
+    assert format_score(ClassificationScore(0.4525, 0.9, 1400, "centre crop")) == (
+        "Top-1 45.25%, top-5 90.00% on 1,400 images\nProtocol: centre crop"
+    )
+    lines = format_score(SCORE).splitlines()
+    assert lines[1].split() == ["ship", "1,200", "25.00%"]
+    assert lines[2].endswith("n/a")
+    assert lines[-1] == f"Protocol: {SCORE.protocol}"
+
+
+@pytest.mark.parametrize(("max_side", "shrink"), [(1600, 1), (200, 2)])
+def test_outlines_land_on_their_objects(max_side, shrink):
+    image = np.zeros((200, 400, 3), np.uint8)
+    polygons = np.array([square(20), square(120), square(220), [np.nan] * 8])
+    found = Detections(polygons, np.array([0.9, 0.3, 0.29, 1]), np.array([0, 1, 0, 0]), ("a", "b"))
+    truth = Annotations(np.array([square(320)], float), ("a",), np.zeros(1, int))
+    picture = draw_detections(image, found, truth, max_side=max_side)
+
+    assert picture.shape == (200 // shrink, 400 // shrink, 3)
+    first, second, weak, labelled = picture[40 // shrink, np.array([50, 150, 250, 350]) // shrink]
+    assert (tuple(first), tuple(second)) == (class_colour(0), class_colour(1))
+    assert not weak.any()
+    assert labelled.min() == labelled.max() > 100
+    assert not image.any()
+
+
+def test_classes_have_distinct_colours():
+    assert len({class_colour(label) for label in range(100)}) == 100
+
+
+def test_curves_survive_an_interrupted_and_resumed_run(tmp_path):
+    path = metrics_file(tmp_path, [(1, 4), (2, 9), (2, 3), (3, float("nan"))], '{"step": 4, "lo')
+    axes = loss_curves(path, "finetune").axes[0]
+    np.testing.assert_array_equal(axes.lines[0].get_xydata(), [[1, 4], [2, 3], [3, np.nan]])
+    assert [text.get_text() for text in axes.get_legend().texts] == ["total", "_box", AWKWARD]
+
+
+def test_a_damaged_metrics_line_is_named(tmp_path):
+    with pytest.raises(DataError, match=r"metrics\.jsonl:2: expected a JSON object"):
+        loss_curves(metrics_file(tmp_path, [(1, 4)], "[]\n"), "finetune")
+
+
+def test_bars_take_the_colours_of_the_detectors_classes():
+    bars = ap_chart(SCORE, ("plane", "Ship")).axes[0].patches
+    assert [bar.get_width() for bar in bars] == [0.25, 0]
+    assert tuple(round(255 * part) for part in bars[0].get_facecolor()[:3]) == class_colour(1)
+
+
+def test_the_report_escapes_text_and_holds_its_images(tmp_path):
+    page = write_run_report(
+        tmp_path / "run",
+        title=AWKWARD,
+        facts={AWKWARD: AWKWARD},
+        curves={AWKWARD: metrics_file(tmp_path, [(step, 1 / step) for step in range(1, 250)])},
+        classification=ClassificationScore(0.5, 0.75, 4, "centre crop"),
+        detection=SCORE,
+        class_names=("ship", AWKWARD),
+        pictures={AWKWARD: np.zeros((20, 30, 3), np.uint8)},
+    )
+    html = page.read_text()
+    assert page == tmp_path / "run" / "report.html"
+    assert "<b>" not in html
+    for text in ("&lt;b&gt;", "Top-1 50.00%", "centre crop", "VOC07", hex_colour(class_colour(1))):
+        assert text in html
+    images = [page.parent / source for source in re.findall(r'src="([^"]+)"', html)]
+    assert sorted(images) == sorted((page.parent / "report").iterdir())
+    assert [read_image(image).ndim for image in images] == [3, 3, 3]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_report_with_nothing_to_show(tmp_path):
+    page = write_run_report(
+        tmp_path,
+        title="Empty",
+        facts={},
+        curves={"finetune": metrics_file(tmp_path, [])},
+        classification=None,
+        detection=DetectionScore(None, {}, {}),
+        class_names=(),
+        pictures={},
+    )
+    assert re.findall("<h2>(.*?)</h2>", page.read_text()) == ["Detection", "Training"]
