@@ -1,0 +1,94 @@
+"""Imports Jittor offline, on the best device, with the compiler flags that our kernels need."""
+
+import atexit
+import hashlib
+import logging
+import os
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from loky import cpu_count
+
+from jdet_ses.errors import SetupError
+from jdet_ses.runtime import cuda, toolchain
+from jdet_ses.runtime.side_effects import process_state_kept
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def start() -> Any:
+    """Jittor, ready for our kernels. If the program has imported it, its device is kept."""
+    if "jittor" not in sys.modules:
+        toolchain.require_compiler()
+        _import_jittor(_chosen_cuda_root())
+    jt = sys.modules["jittor"]
+    toolchain.set_kernel_flags(jt.flags)
+    log.info("Running on %s.", cuda.gpu_name() if jt.flags.use_cuda else "the CPU")
+    return jt
+
+
+def _chosen_cuda_root() -> Path | None:
+    wanted = os.environ.get("JDET_SES_DEVICE", "auto").lower()
+    if wanted not in ("auto", "cpu", "cuda"):
+        raise SetupError(f"JDET_SES_DEVICE is {wanted!r}. Set it to auto, cpu or cuda.")
+    if wanted == "cpu":
+        return None
+    if cuda.gpu_name() is None:
+        if wanted == "cuda":
+            raise SetupError("JDET_SES_DEVICE is cuda, but NVIDIA's driver reports no GPU.")
+        return None
+    try:
+        return cuda.build_root()
+    except SetupError as error:
+        if wanted == "cuda":
+            raise
+        log.warning("%s is present but cannot be used, so the CPU is. %s", cuda.gpu_name(), error)
+        return None
+
+
+def _environment(cuda_root: Path | None) -> dict[str, str]:
+    # Naming an -O level stops Jittor from choosing -Ofast, which assumes that nothing is NaN and
+    # makes the whole process flush denormals to zero.
+    cc_flags = " -O2 "
+    if int(np.__version__.split(".")[0]) >= 2:
+        cc_flags += f'-I"{toolchain.SHIMS / "numpy2"}" '
+    python_config = toolchain.python_config()
+    # One cache per set of flags: when they change within a cache, the import exits with status 0.
+    build = hashlib.sha256(repr((cc_flags, cuda_root, python_config.name)).encode()).hexdigest()
+    downloads = ("use_mkl", "use_cutt", "use_cutlass", "use_nccl", "use_mpi")
+    return dict.fromkeys(downloads, "0") | {
+        "cache_name": f"jdet_ses_{'cuda' if cuda_root else 'cpu'}_{build[:8]}",
+        "cc_flags": cc_flags,
+        "python_config_path": str(python_config),
+        "nvcc_path": str(cuda_root / "bin/nvcc") if cuda_root else "",
+        "use_cuda_managed_allocator": "0",
+        "use_parallel_op_compiler": str(min(cpu_count(), 16)),
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(cpu_count())),  # obeys cgroups
+        "FIX_TORCH_ERROR": "0",  # would import PyTorch
+        "gdb_path": "",  # would start a debugger on a crash
+        "log_silent": "1",
+    }
+
+
+def _import_jittor(cuda_root: Path | None) -> None:
+    with process_state_kept(), redirect_stdout(sys.stderr):
+        os.environ.update(_environment(cuda_root))
+        import jittor_utils
+        import jittor_utils.install_cuda
+
+        # A CUDA that Jittor once downloaded would be preferred, and would restart the process.
+        jittor_utils.install_cuda.has_installation = lambda: False
+        if not any(Path(jittor_utils.cache_path).rglob("jittor_core*.so")):
+            log.warning("The first run compiles Jittor and the kernels, which takes a few minutes.")
+        import jittor
+
+        if jittor_utils.pool_size:  # the compile workers would otherwise live until exit
+            atexit.unregister(jittor_utils.pool_cleanup)
+            jittor_utils.pool_cleanup()
+            jittor_utils.pool_size = 0
+    jittor.flags.use_cuda = int(cuda_root is not None)

@@ -1,0 +1,92 @@
+"""The C++ compiler, Python's headers and oneDNN, and the flags that kernels compile with."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from contextlib import suppress
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+from jdet_ses.errors import SetupError
+from jdet_ses.files import cache_dir, replacing
+
+SHIMS = Path(__file__).resolve().parent / "shims"
+KERNELS = Path(str(resources.files("jdet_ses.kernels").joinpath("__init__.py"))).parent
+
+_PYTHON_CONFIG = """#!/bin/sh
+case "$1" in
+--includes) echo {includes};;
+*) echo {suffix};;
+esac
+"""
+
+# Jittor compiles each op through a Python script that builds it with debug information, edits the
+# assembly for non-temporal stores and assembles it again. Calling the compiler is twice as fast.
+_DIRECT_COMPILE = """#!/bin/sh
+case "$1" in
+*/asm_tuner.py) compiler=${{2#--cc_path=}}; shift 2; exec "$compiler" "$@";;
+*) exec {python} "$@";;
+esac
+"""
+
+
+def require_compiler() -> None:
+    compiler = os.environ.get("cc_path", "g++")  # noqa: SIM112 (Jittor's own variable)
+    if shutil.which(compiler) is None:
+        raise SetupError(f"{compiler} was not found. Install it (on Debian: apt install g++).")
+
+
+def python_config() -> Path:
+    """The `python3-config` that Jittor asks for and that a virtual environment lacks."""
+    include = sysconfig.get_paths()["include"]
+    if not Path(include, "Python.h").exists():
+        raise SetupError(
+            f"Python.h is not in {include}. Install Python's headers "
+            "(on Debian: apt install python3-dev)."
+        )
+    text = _PYTHON_CONFIG.format(
+        includes=shlex.quote(f"-I{include}"), suffix=sysconfig.get_config_var("EXT_SUFFIX")
+    )
+    return _script("python_config", text)
+
+
+def set_kernel_flags(flags: Any) -> None:
+    """Have Jittor compile with IEEE arithmetic, C++17, our headers and oneDNN."""
+    include = f' -I"{KERNELS}" '
+    flags.cc_flags = (
+        flags.cc_flags.replace("-Ofast", "")
+        + " -std=c++17 -O3 -fno-math-errno -fno-trapping-math -Wno-psabi "
+        + include
+        + _onednn_flags()
+    )
+    flags.nvcc_flags = (
+        flags.nvcc_flags.replace("--use_fast_math", "").replace("-std=c++14", "-std=c++17")
+        + " --extended-lambda --expt-relaxed-constexpr "
+        + include
+    )
+    direct = _DIRECT_COMPILE.format(python=shlex.quote(sys.executable))
+    flags.python_path = f'"{_script("compile", direct)}"'
+
+
+def _onednn_flags() -> str:
+    """Intel's wheels where they are installed; otherwise the compiler's own search paths."""
+    flags = ""
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("onednn-devel-cpu-gomp") or ():
+            if file.parts[-2:] == ("include", "dnnl.hpp"):
+                prefix = Path(file.locate()).resolve().parents[1]
+                flags = f'-I"{prefix / "include"}" -L"{prefix / "lib"}"'
+    return f" {flags} -Wl,--as-needed -ldnnl "
+
+
+def _script(name: str, text: str) -> Path:
+    path = cache_dir() / "toolchain" / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+    if not path.exists():
+        with replacing(path) as scratch:
+            scratch.write_text(text)
+            scratch.chmod(0o755)
+    return path
