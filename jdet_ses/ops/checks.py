@@ -1,0 +1,13 @@
+"""Kernels trust their operands' shapes, so the wrappers check them."""
+
+from typing import Any
+
+
+def require_shape(name: str, tensor: Any, *shape: int | None) -> None:
+    """Raise ValueError unless the shape matches. None matches any length."""
+    actual = tuple(tensor.shape)
+    if len(actual) != len(shape) or any(
+        want is not None and want != got for want, got in zip(shape, actual, strict=True)
+    ):
+        wanted = ", ".join("any" if length is None else str(length) for length in shape)
+        raise ValueError(f"{name} must have shape ({wanted}), but has {actual}.")

@@ -1,0 +1,87 @@
+"""Convolution through oneDNN or cuDNN, with its scale, bias, residual and ReLU fused."""
+
+from jdet_ses.ops import tally
+from jdet_ses.ops.checks import require_shape
+from jdet_ses.runtime import jt
+from jdet_ses.runtime.kernel import absent, launch, like
+
+
+def conv2d(
+    x: jt.Var,
+    weight: jt.Var,
+    bias: jt.Var | None = None,
+    *,
+    stride: int = 1,
+    scale: jt.Var | None = None,
+    residual: jt.Var | None = None,
+    relu: bool = False,
+) -> jt.Var:
+    """relu(scale · conv(x, weight) + bias + residual), zero-padded by half the kernel.
+
+    x: (N, H, W, C). weight: (O, k, k, C) float32 with k odd. scale and bias: (O,) float32.
+    The result has x's dtype.
+    """
+    filters, size, _, channels = weight.shape
+    require_shape("x", x, None, None, None, channels)
+    images, height, width, _ = x.shape
+    shape = (images, -(-height // stride), -(-width // stride), filters)
+    if residual is not None:
+        require_shape("residual", residual, *shape)
+    for name, vector in (("bias", bias), ("scale", scale)):
+        if vector is not None:
+            require_shape(name, vector, filters)
+    tally.record(images * shape[1] * shape[2] * weight.numel())
+    return _Conv.apply(x, weight, scale, bias, residual, shape, (stride, size // 2), relu)
+
+
+class _Conv(jt.Function):
+    def execute(
+        self,
+        x: jt.Var,
+        weight: jt.Var,
+        scale: jt.Var | None,
+        bias: jt.Var | None,
+        residual: jt.Var | None,
+        shape: tuple[int, ...],
+        stride_and_padding: tuple[int, int],
+        relu: bool,
+    ) -> jt.Var:
+        dtype, nothing = str(x.dtype), absent(1, "float32")
+        self.x, self.weight, self.filter, self.geometry = x, weight, weight, stride_and_padding
+        self.given = [operand is not None for operand in (scale, bias, residual)]
+        self.scale = nothing if scale is None else scale
+        if scale is not None or dtype != "float32":
+            operands = [weight, self.scale]
+            (self.filter,) = launch(
+                "conv_operands.h", "make_filter", operands, [like(weight, dtype)]
+            )
+        operands = [
+            x,
+            self.filter,
+            nothing if bias is None else bias,
+            absent(4, dtype) if residual is None else residual,
+        ]
+        (y,) = launch("conv.h", "conv_forward", operands, [(shape, dtype)], *self.geometry, relu)
+        self.rectified = y if relu else absent(4, dtype)
+        return y
+
+    def grad(self, dy: jt.Var) -> list[jt.Var | None]:
+        # Jittor is lazy, so gradients that nothing asks for are never computed.
+        outputs = [like(self.rectified), ((dy.shape[3],), "float32")]
+        passed, dbias = launch(
+            "conv_operands.h", "conv_backward_output", [dy, self.rectified], outputs
+        )
+        if self.rectified.numel():
+            dy = passed
+        (dx,) = launch(
+            "conv.h", "conv_backward_data", [dy, self.filter], [like(self.x)], *self.geometry
+        )
+        dweight, dscale = launch(
+            "conv.h",
+            "conv_backward_weight",
+            [dy, self.x, self.weight, self.scale],
+            [like(self.weight), like(self.scale)],
+            *self.geometry,
+        )
+        optional = zip((dscale, dbias, dy), self.given, strict=True)
+        return [dx, dweight, *(gradient if given else None for gradient, given in optional)]

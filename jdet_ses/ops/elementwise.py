@@ -1,0 +1,62 @@
+"""Casts, sums and noise on whole tensors."""
+
+from functools import reduce
+
+from jdet_ses.ops.checks import require_shape
+from jdet_ses.runtime import jt
+from jdet_ses.runtime.kernel import launch, like
+
+_HEADER = "elementwise.h"
+
+
+def cast(x: jt.Var, dtype: str) -> jt.Var:
+    """Convert between float32 and bfloat16, rounding to nearest."""
+    return x if str(x.dtype) == dtype else _Cast.apply(x, dtype)
+
+
+def fork(x: jt.Var, count: int = 2) -> list[jt.Var]:
+    """`count` views of x. Use each once: their gradients are summed by our kernel, not Jittor's."""
+    return _Fork.apply(x, count)
+
+
+def add(a: jt.Var, b: jt.Var) -> jt.Var:
+    """a + b, without a gradient."""
+    require_shape("b", b, *a.shape)
+    return launch(_HEADER, "add", [a, b], [like(a)])[0]
+
+
+def standardize(pixels: jt.Var, mean: jt.Var, deviation: jt.Var, dtype: str) -> jt.Var:
+    """(pixels − mean) / deviation for uint8 (N, H, W, C) images."""
+    require_shape("The images", pixels, None, None, None, mean.numel())
+    operands = [pixels, mean, deviation]
+    return launch(_HEADER, "standardize", operands, [like(pixels, dtype)])[0].stop_grad()
+
+
+def add_noise(x: jt.Var, variance: float, seed: int) -> jt.Var:
+    """x plus Gaussian noise that depends only on the seed, which is below 2**53."""
+    return _AddNoise.apply(x, variance, seed)
+
+
+class _Cast(jt.Function):
+    def execute(self, x: jt.Var, dtype: str) -> jt.Var:
+        self.dtype = x.dtype
+        return launch(_HEADER, "cast", [x], [like(x, dtype)])[0]
+
+    def grad(self, dy: jt.Var) -> jt.Var:
+        return launch(_HEADER, "cast", [dy], [like(dy, self.dtype)])[0]
+
+
+class _Fork(jt.Function):
+    def execute(self, x: jt.Var, count: int) -> list[jt.Var]:
+        return [x] * count
+
+    def grad(self, *gradients: jt.Var | None) -> jt.Var:
+        return reduce(add, [gradient for gradient in gradients if gradient is not None])
+
+
+class _AddNoise(jt.Function):
+    def execute(self, x: jt.Var, variance: float, seed: int) -> jt.Var:
+        return launch(_HEADER, "add_noise", [x], [like(x)], variance**0.5, seed)[0]
+
+    def grad(self, dy: jt.Var) -> jt.Var:
+        return dy

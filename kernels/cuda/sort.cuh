@@ -1,0 +1,37 @@
+// cpu/sort.h's functions, through CUB. A first call without memory asks how much it needs.
+#pragma once
+#pragma push_macro("S")  // Jittor's
+#undef S
+#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_select.cuh>
+#pragma pop_macro("S")
+
+#include "cuda/loops.cuh"
+
+namespace jd {
+
+inline void argsort(uint64_t* keys, int* order, Index count) {
+    Scratch<uint64_t> sorted(count);
+    Scratch<int> scratch(count);
+    int* indices = scratch.get();
+    for_each(count, [=] JD_BODY(Index i) { indices[i] = i; });
+    size_t bytes = 0;
+    auto sort = [&](void* memory) {
+        check(cub::DeviceRadixSort::SortPairs(memory, bytes, keys, sorted.get(), indices, order, int(count)));
+    };
+    sort(nullptr);
+    sort(Scratch<char>(bytes).get());
+}
+
+inline Index select_flagged(const int* values, const bool* flags, int* selected, Index count) {
+    Scratch<int> length(1);
+    size_t bytes = 0;
+    auto select = [&](void* memory) {
+        check(cub::DeviceSelect::Flagged(memory, bytes, values, flags, selected, length.get(), int(count)));
+    };
+    select(nullptr);
+    select(Scratch<char>(bytes).get());
+    return fetch(length.get());
+}
+
+}  // namespace jd
