@@ -1,0 +1,65 @@
+"""Convolution, alone and followed by a batch norm."""
+
+from typing import Literal
+
+import numpy as np
+
+from jdet_ses.layers import state
+from jdet_ses.layers.norm import BatchNorm
+from jdet_ses.ops.conv import conv2d
+from jdet_ses.runtime import jt
+
+Init = Literal["fan_in", "he", "he_fan_out", "xavier"] | float
+
+
+def initial_weight(shape: tuple[int, int, int, int], init: Init) -> jt.Var:
+    """(O, k, k, C) weights by a named rule, or normal with the given deviation."""
+    filters, rows, cols, channels = shape
+    fan_in, fan_out = rows * cols * channels, rows * cols * filters
+    match init:
+        case "fan_in":
+            return state.uniform(shape, fan_in**-0.5)
+        case "he":
+            return state.normal(shape, (2 / fan_in) ** 0.5)
+        case "he_fan_out":
+            return state.normal(shape, (2 / fan_out) ** 0.5)
+        case "xavier":
+            return state.uniform(shape, (6 / (fan_in + fan_out)) ** 0.5)
+        case _:
+            return state.normal(shape, init)
+
+
+class Conv(jt.Module):
+    """A size × size convolution, zero-padded by size // 2. `bias` is its initial value, or None."""
+
+    def __init__(
+        self,
+        channels: int,
+        filters: int,
+        size: int = 1,
+        stride: int = 1,
+        *,
+        bias: float | None = 0.0,
+        init: Init = "fan_in",
+    ) -> None:
+        self.weight = initial_weight((filters, size, size, channels), init)
+        self.bias = None if bias is None else state.parameter(np.full(filters, bias))
+        self.stride = stride
+
+    def execute(self, x: jt.Var, residual: jt.Var | None = None, relu: bool = False) -> jt.Var:
+        return conv2d(x, self.weight, self.bias, stride=self.stride, residual=residual, relu=relu)
+
+
+def conv_norm(
+    conv: Conv, norm: BatchNorm, x: jt.Var, residual: jt.Var | None = None, relu: bool = False
+) -> jt.Var:
+    """relu(norm(conv(x)) + residual), for a conv without a bias.
+
+    A norm that uses stored statistics is folded into the conv, and its scale and shift still learn.
+    """
+    if norm.uses_batch:
+        return norm(conv(x), residual, relu)
+    scale, shift = norm.as_affine()
+    return conv2d(
+        x, conv.weight, shift, stride=conv.stride, scale=scale, residual=residual, relu=relu
+    )

@@ -1,0 +1,43 @@
+"""S²ANet's two orientation-aware convolutions."""
+
+import numpy as np
+
+from jdet_ses.layers import state
+from jdet_ses.layers.conv import Init, initial_weight
+from jdet_ses.ops.conv import conv2d
+from jdet_ses.ops.sampling import box_taps, sample
+from jdet_ses.runtime import jt
+from jdet_ses.runtime.arrays import to_var
+
+ORIENTATIONS = 8
+_RING = [0, 1, 2, 5, 8, 7, 6, 3]  # a 3×3 kernel's outer taps, clockwise from the top left
+
+
+class AlignConv(jt.Module):
+    """A 3×3 convolution whose taps lie on each cell's anchor, and a ReLU."""
+
+    def __init__(self, channels: int, filters: int, init: Init) -> None:
+        self.weight = initial_weight((filters, 3, 3, channels), init)
+
+    def execute(self, features: jt.Var, anchors: jt.Var, stride: int) -> jt.Var:
+        """features: (N, H, W, C). anchors: (N, H, W, 5) in pixels; they get no gradient."""
+        taps = sample(features, box_taps(anchors, stride))
+        return conv2d(taps, self.weight.reshape(self.weight.shape[0], 1, 1, -1), relu=True)
+
+
+class ORConv(jt.Module):
+    """A 3×3 convolution in which channel 8m + k uses filter m, turned k places clockwise."""
+
+    def __init__(self, channels: int, filters: int, init: Init) -> None:
+        self.weight = initial_weight((filters // ORIENTATIONS, 3, 3, channels), init)
+        self.bias = state.parameter(np.zeros(filters))
+        taps = np.full((ORIENTATIONS, 9), 4, np.int32)
+        for turn in range(ORIENTATIONS):
+            taps[turn, _RING] = np.roll(_RING, turn)
+        self._taps = to_var(taps.ravel())
+
+    def execute(self, maps: list[jt.Var]) -> list[jt.Var]:
+        """Convolve several maps, turning the filters once."""
+        count, _, _, channels = self.weight.shape
+        turned = self.weight.reshape(count, 9, channels)[:, self._taps].reshape(-1, 3, 3, channels)
+        return [conv2d(x, turned, self.bias) for x in maps]

@@ -1,0 +1,107 @@
+"""The sampling-equivariant self-attention (SES) layer."""
+
+import math
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from jdet_ses.layers import state
+from jdet_ses.layers.conv import Conv, conv_norm, initial_weight
+from jdet_ses.layers.norm import BatchNorm
+from jdet_ses.ops.elementwise import cast, fork
+from jdet_ses.ops.windows import attend, window_difference, windows_on
+from jdet_ses.runtime import jt
+
+
+class SES(jt.Module):
+    """Maps (N, H, W, channels) to (N, H / stride, W / stride, filters).
+
+    The paper's r1 is channels / filters. `r2` divides the channels for Q and K, and each mask
+    serves `r3` value channels. `noisy` names which of q, k and v read RNM's noisy output.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        filters: int,
+        size: int = 7,
+        stride: int = 1,
+        *,
+        r2: int = 16,
+        r3: int = 8,
+        shared_embedding: bool = False,
+        noisy: Collection[str] = ("q", "k"),
+    ) -> None:
+        if size % 2 == 0 or filters % r3:
+            raise ValueError(
+                f"An SES layer needs an odd window and outputs that divide by r3 = {r3}, "
+                f"but got a window of {size} and {filters} outputs."
+            )
+        relations = max(channels // r2, 1)
+        self.size, self.stride, self.noisy = size, stride, noisy
+        self.q = Conv(channels, relations, stride=stride)
+        self.k = Conv(channels, relations)
+        self.v = Conv(channels, filters)
+        # γ turns each difference between a query and a key into one logit for each mask.
+        self.gamma_norm1 = BatchNorm(relations)
+        self.gamma_conv1 = Conv(relations, relations, bias=None)
+        self.gamma_norm2 = BatchNorm(relations)
+        self.gamma_conv2 = Conv(relations, filters // r3)
+        # ζ maps each mask's averaged values and its own weights to r3 outputs.
+        rows = r3 if shared_embedding else filters
+        self.zeta_weight = initial_weight((rows, 1, 1, r3 + size * size), "fan_in")
+        self.zeta_bias = state.parameter(np.zeros(rows))
+
+    def execute(self, x: jt.Var, noisy_x: jt.Var | None = None) -> jt.Var:
+        return self._attend(x, noisy_x)[0]
+
+    def masks(self, x: jt.Var) -> np.ndarray:
+        """The sampling masks for x, as (N, H′, W′, size, size, masks)."""
+        result, features = self._attend(x, None)
+        masks = cast(features, "float32").numpy()[:, :, -(self.size**2) :]
+        return masks.reshape(*result.shape[:3], self.size, self.size, -1)
+
+    def _attend(self, x: jt.Var, noisy_x: jt.Var | None) -> tuple[jt.Var, jt.Var]:
+        clean = fork(x, 3)
+        noisy = clean if noisy_x is None else fork(noisy_x, 3)
+        q, k, v = ((noisy if name in self.noisy else clean)[i] for i, name in enumerate("qkv"))
+        windows = windows_on(x.shape[1], x.shape[2], self.size, self.stride)
+        relation = self.gamma_norm1(window_difference(self.q(q), self.k(k), windows), relu=True)
+        logits = self.gamma_conv2(
+            conv_norm(self.gamma_conv1, self.gamma_norm2, relation, relu=True)
+        )
+        return attend(logits, self.v(v), self.zeta_weight, self.zeta_bias, windows)
+
+
+MakeSES = Callable[[int, int, int, int], SES]  # channels, filters, window size, stride
+
+
+class SESLayer(jt.Module):
+    """An SES layer to put in place of a k×k `nn.Conv` in an NCHW network.
+
+    The output has the size of a conv padded by kernel_size // 2, the only `padding` accepted.
+    ζ always has a bias, whatever `bias` says. `r3` defaults to 8, or to its largest divisor that
+    also divides `out_channels`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int = 7,
+        stride: int = 1,
+        padding: int | None = None,
+        *,
+        bias: bool = True,
+        r2: int = 16,
+        r3: int | None = None,
+    ) -> None:
+        if padding not in (None, kernel_size // 2):
+            raise ValueError(
+                f"SESLayer pads by kernel_size // 2 = {kernel_size // 2}, but padding is {padding}."
+            )
+        r3 = r3 or math.gcd(8, out_channels)
+        self.ses = SES(in_channels, out_channels, kernel_size, stride, r2=r2, r3=r3)
+
+    def execute(self, x: jt.Var) -> jt.Var:
+        return self.ses(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)

@@ -1,0 +1,57 @@
+"""A model's variables and mode, without the surprises of Jittor's own methods.
+
+`Module.parameters()` includes running statistics, and `Module.train()` unfreezes what was frozen.
+"""
+
+import numpy as np
+
+from jdet_ses.runtime import jt
+from jdet_ses.runtime.arrays import to_var
+
+_generator = np.random.default_rng()
+
+
+def seed(*entropy: int) -> None:
+    """Restart the random stream behind initial weights and RNM's noise."""
+    global _generator
+    _generator = np.random.default_rng(entropy)
+
+
+def generator() -> np.random.Generator:
+    return _generator
+
+
+def parameter(values: np.ndarray) -> jt.Var:
+    """A trainable float32 variable."""
+    return jt.array(np.ascontiguousarray(values, np.float32))
+
+
+def normal(shape: tuple[int, ...], deviation: float) -> jt.Var:
+    return parameter(_generator.standard_normal(shape, np.float32) * np.float32(deviation))
+
+
+def uniform(shape: tuple[int, ...], bound: float) -> jt.Var:
+    return parameter((2 * _generator.random(shape, np.float32) - 1) * np.float32(bound))
+
+
+def assign(var: jt.Var, values: jt.Var | np.ndarray) -> None:
+    """Give `var` new values and no history. It stays trainable, or frozen."""
+    trainable = not var.is_stop_grad()
+    var.assign(to_var(values) if isinstance(values, np.ndarray) else values.stop_grad())
+    if trainable:
+        var.start_grad()
+
+
+def learnable(module: jt.Module) -> dict[str, jt.Var]:
+    """The parameters that papers count: frozen or not, but without running statistics."""
+    variables = module.state_dict().items()
+    return {name: var for name, var in variables if "running_" not in name.rpartition(".")[2]}
+
+
+def trainable(module: jt.Module) -> dict[str, jt.Var]:
+    return {name: var for name, var in module.state_dict().items() if not var.is_stop_grad()}
+
+
+def set_training(module: jt.Module, training: bool) -> None:
+    for part in module.modules():
+        part.is_train = training

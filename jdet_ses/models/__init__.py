@@ -1,0 +1,1 @@
+"""The classifier and the detectors. Each offers `loss(batch)` and `predict(images)`."""

@@ -1,0 +1,31 @@
+"""A backbone, a global average and a linear layer."""
+
+import numpy as np
+
+from jdet_ses.backbones.backbone import Backbone
+from jdet_ses.layers.conv import Conv
+from jdet_ses.ops.losses import cross_entropy
+from jdet_ses.ops.pooling import global_average
+from jdet_ses.runtime import jt
+from jdet_ses.runtime.arrays import to_var
+from jdet_ses.structures import Batch
+
+
+class Classifier(jt.Module):
+    class_layers = ("fc",)  # those whose outputs are the classes
+
+    def __init__(self, backbone: Backbone, classes: int, label_smoothing: float) -> None:
+        self.backbone = backbone
+        self.fc = Conv(backbone.channels[-1], classes)
+        self.label_smoothing = label_smoothing
+
+    def execute(self, images: np.ndarray) -> jt.Var:
+        return self.fc(global_average(self.backbone(images)[-1])).reshape(len(images), -1)
+
+    def loss(self, batch: Batch) -> dict[str, jt.Var]:
+        total = cross_entropy(self(batch.images), to_var(batch.labels[:, 0]), self.label_smoothing)
+        return {"class": total / float(len(batch.images))}
+
+    def predict(self, images: np.ndarray) -> np.ndarray:
+        """(N, H, W, 3) uint8 RGB -> (N, classes) logits."""
+        return self(images).numpy()
