@@ -14,3 +14,4 @@ overrides = click.option(
     metavar="KEY=VALUE",
     help="Override a config value, such as train.steps=500. Repeatable.",
 )
+data = click.option("--data", type=PATH, required=True, metavar="DIR", help="The data set's root.")

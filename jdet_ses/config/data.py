@@ -33,7 +33,9 @@ class DotaConfig(Section):
     balance: Share = 0.0
     flip: Share = 0.5
     rotate: Share = 0.0
-    angles: tuple[float, ...] = Field((30, 60, 90, 120, 150), min_length=1)  # degrees, anticlockwise
+    angles: tuple[float, ...] = Field(
+        (30, 60, 90, 120, 150), min_length=1
+    )  # degrees, anticlockwise
 
     @property
     def overlap_pixels(self) -> int:

@@ -1,5 +1,6 @@
 """Data sets in DOTA's layout: ROOT/<split>/images and ROOT/<split>/labelTxt."""
 
+import hashlib
 import logging
 from collections import Counter
 from dataclasses import dataclass
@@ -109,6 +110,14 @@ class DotaTiles:
 
     def __len__(self) -> int:
         return self._length
+
+    def digest(self) -> str:
+        """Identifies the classes and the tiles' objects, wherever the data set lies."""
+        digest = hashlib.sha256(repr(self.class_names).encode())
+        for scene, labels in zip(self._scenes, self._labels, strict=True):
+            for array in (scene.starts, scene.polygons.round(2), labels):
+                digest.update(array.tobytes())
+        return digest.hexdigest()
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """One tile, flipped and then turned at random.

@@ -1,5 +1,6 @@
 """Classification data sets in ImageNet's layout: ROOT/<split>/<class>/<image>."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,6 +62,11 @@ class ImageFolders:
 
     def __len__(self) -> int:
         return len(self._labels)
+
+    def digest(self) -> str:
+        """Identifies the classes and the images' names, wherever the data set lies."""
+        listing = repr(self.class_names).encode() + self._names + self._labels.tobytes()
+        return hashlib.sha256(listing).hexdigest()
 
     def path(self, index: int) -> Path:
         """The file of image `index`."""

@@ -1,6 +1,7 @@
 """Image files. In memory an image is always (H, W, 3) uint8 RGB."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -92,3 +93,21 @@ def image_files(folder: Path) -> dict[str, Path]:
             )
         files[path.stem] = path
     return files
+
+
+def images_by_name(paths: Iterable[Path]) -> dict[str, Path]:
+    """The given image files, and those in the given folders, by stem."""
+    named: dict[str, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise DataError(f"{path}: no such image or folder. Check the path.")
+        found = image_files(path) if path.is_dir() else {path.stem: path}
+        if not found:
+            raise DataError(f"{path}: found no images. Give the folder that holds them directly.")
+        for name, image in found.items():
+            if not named.setdefault(name, image).samefile(image):
+                raise DataError(
+                    f"{image} and {named[name]} are both called {name!r}, so their detections "
+                    "would mix. Rename one, or predict them separately."
+                )
+    return named

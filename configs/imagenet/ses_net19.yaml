@@ -1,0 +1,3 @@
+extends: imagenet/ses_net10
+model:
+  backbone: {depth: 19}

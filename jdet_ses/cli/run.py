@@ -1,0 +1,38 @@
+"""`jdet-ses run`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from jdet_ses.cli import options
+
+
+@click.command()
+@click.argument("recipe", required=False)
+@click.option("--imagenet", type=options.PATH, metavar="DIR", help="Holds train/ and val/ classes.")
+@click.option("--dota", type=options.PATH, metavar="DIR", help="Holds train/ and val/ scenes.")
+@click.option("--out", type=options.PATH, default="runs/default", show_default=True, metavar="DIR")
+@options.overrides
+@options.as_json
+def run(
+    recipe: str | None,
+    imagenet: Path | None,
+    dota: Path | None,
+    out: Path,
+    overrides: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Pretrain, finetune, evaluate and report.
+
+    RECIPE is a YAML file, or one of `generated` (the default without data), `short` (the default
+    with data) and `paper`. Its keys start with `pretrain.` or `finetune.`. Run again, the command
+    skips what has finished.
+    """
+    from jdet_ses.config.loading import load_recipe
+    from jdet_ses.runner.inputs import data_roots, default_recipe
+    from jdet_ses.runner.stages import run_recipe
+
+    chosen = load_recipe(recipe or default_recipe(imagenet, dota), overrides)
+    report = run_recipe(chosen, *data_roots(chosen, imagenet, dota, out), out)
+    click.echo(json.dumps(report) if as_json else f"{report['text']}\n\nReport: {report['report']}")

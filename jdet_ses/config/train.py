@@ -1,0 +1,66 @@
+"""The `train` section of a config."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from jdet_ses.config.section import Section, Share
+
+Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+class SGDConfig(Section):
+    """Weight decay is added to the gradient, for every trainable parameter."""
+
+    kind: Literal["sgd"]
+    momentum: Decay = 0.9
+    weight_decay: NonNegativeFloat = 1e-4
+
+
+class AdamWConfig(Section):
+    """Weight decay is decoupled, and spares biases and norms."""
+
+    kind: Literal["adamw"]
+    betas: tuple[Decay, Decay] = (0.9, 0.999)
+    weight_decay: NonNegativeFloat = 0.05
+
+
+class CosineConfig(Section):
+    kind: Literal["cosine"]
+
+
+class StepConfig(Section):
+    """The rate drops tenfold after each of these shares of the run."""
+
+    kind: Literal["step"]
+    drops: tuple[Share, ...] = (8 / 12, 11 / 12)
+
+
+class LinearConfig(Section):
+    """The rate holds, then falls to 0 over this last share of the run."""
+
+    kind: Literal["linear"]
+    cooldown: float = Field(0.3, gt=0, le=1)
+
+
+OptimizerConfig = Annotated[SGDConfig | AdamWConfig, Field(discriminator="kind")]
+ScheduleConfig = Annotated[CosineConfig | StepConfig | LinearConfig, Field(discriminator="kind")]
+
+
+class TrainConfig(Section):
+    init: str | None = None  # weights to start from: a file or a Hugging Face name
+    epochs: PositiveFloat = 12
+    steps: PositiveInt | None = None  # replaces epochs
+    batch_size: PositiveInt
+    pass_size: PositiveInt | None = None  # images at a time; gradients accumulate up to the batch
+    optimizer: OptimizerConfig = SGDConfig(kind="sgd")
+    lr: PositiveFloat
+    backbone_lr_scale: NonNegativeFloat = 1.0  # for the backbone weights that `init` supplied
+    schedule: ScheduleConfig = CosineConfig(kind="cosine")
+    warmup_steps: NonNegativeInt = 0
+    warmup_from: Share = 1 / 3
+    clip: PositiveFloat | None = None  # on the gradients' global L2 norm
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    seed: NonNegativeInt = 0
+    workers: NonNegativeInt | Literal["auto"] = "auto"
+    checkpoint_every: PositiveInt = 1000

@@ -1,0 +1,1 @@
+"""Building, training, storing, running and evaluating models."""

@@ -1,0 +1,105 @@
+"""Puts stored weights into a model, strictly: from our checkpoints, or a public ResNet's."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jdet_ses.engine.build import Model
+from jdet_ses.engine.checkpoint import Arrays, read_weights, under
+from jdet_ses.errors import CheckpointError
+from jdet_ses.layers.state import assign
+from jdet_ses.models.classifier import Classifier
+from jdet_ses.runtime import jt
+
+log = logging.getLogger(__name__)
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl", ".bin", ".ckpt")
+
+
+def load_strictly(variables: Mapping[str, jt.Var], arrays: Arrays, source: object) -> None:
+    """Fill every variable from the array of its name, or change nothing and say what differs."""
+    problems = {
+        "missing": [name for name in variables if name not in arrays],
+        "unexpected": [name for name in arrays if name not in variables],
+        "of another shape": [
+            f"{name} is {arrays[name].shape}, not {tuple(var.shape)}"
+            for name, var in variables.items()
+            if name in arrays and arrays[name].shape != tuple(var.shape)
+        ],
+    }
+    listed = [
+        f"{len(names)} {kind} ({'; '.join(names[:2])}{'; …' * (len(names) > 2)})"
+        for kind, names in problems.items()
+        if names
+    ]
+    if listed:
+        raise CheckpointError(
+            f"{source} does not fit the model. Of the tensors, {', '.join(listed)}. "
+            "Use weights of the same architecture, or change the config's model to match."
+        )
+    for name, var in variables.items():
+        assign(var, arrays[name].astype(np.float32))
+
+
+def initialize(model: Model, source: str, class_names: Sequence[str]) -> list[str]:
+    """Start `model` from a file or a Hugging Face name. Returns the names of the variables filled.
+
+    A model of the same kind gives all its weights, and any other its backbone. The class layers
+    start afresh unless the classes are the same.
+    """
+    run, arrays = read_weights(_resolve(source))
+    variables = model.state_dict()
+    if run is None:
+        arrays = _from_public_resnet(arrays)
+        same_kind = isinstance(model, Classifier)
+        same_classes = len(arrays.get("fc.bias", ())) == len(class_names)
+        # Nobody has published SES layers: they start afresh, in place of the blocks' 3×3 convs.
+        blocks = {name.partition(".ses.")[0] for name in variables if ".ses." in name}
+        fresh = [f"{block}.{part}." for block in blocks for part in ("ses", "conv2")]
+    else:
+        arrays = under(arrays, "model.")
+        same_kind = isinstance(model, Classifier) == (run.config.model.kind == "classifier")
+        same_classes, fresh = run.class_names == tuple(class_names), []
+    if not same_classes:
+        fresh += [f"{layer}." for layer in model.class_layers]
+
+    def wanted(name: str) -> bool:
+        return (same_kind or name.startswith("backbone.")) and not name.startswith(tuple(fresh))
+
+    filled = {name: var for name, var in variables.items() if wanted(name)}
+    load_strictly(filled, {name: array for name, array in arrays.items() if wanted(name)}, source)
+    log.info("Took %d of the model's %d tensors from %s.", len(filled), len(variables), source)
+    return list(filled)
+
+
+def _resolve(source: str) -> Path:
+    path = Path(source)
+    if path.exists() or path.suffix in _FILE_SUFFIXES or not _HUB_NAME.fullmatch(source):
+        return path
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        raise CheckpointError(
+            f"{source} is not a file, and Hugging Face gave no model.safetensors for it "
+            f"({str(error).strip().partition(chr(10))[0]}). Check the name, or download the file "
+            "and pass its path."
+        ) from error
+
+
+def _from_public_resnet(arrays: Arrays) -> Arrays:
+    """torchvision's and timm's names and (O, C, k, k) layout, as a `Classifier`'s."""
+    converted = {}
+    for name, array in arrays.items():
+        if name.endswith("num_batches_tracked"):
+            continue
+        if array.ndim == 2:
+            array = array[:, :, None, None]
+        key = name if name.startswith("fc.") else f"backbone.{name}"
+        converted[key] = array.transpose(0, 2, 3, 1) if array.ndim == 4 else array
+    return converted

@@ -1,0 +1,1 @@
+"""The main job: pretrain, finetune from those weights, evaluate and report."""

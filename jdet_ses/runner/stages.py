@@ -1,0 +1,116 @@
+"""Runs a recipe's stages in order, skipping those that have finished."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jdet_ses.config.data import DotaConfig, ImageNetConfig
+from jdet_ses.config.experiment import Recipe
+from jdet_ses.config.loading import with_init
+from jdet_ses.data.datasets import training_set, validation_images
+from jdet_ses.data.detection_files import by_class, write_detections
+from jdet_ses.data.dota import Scene, read_split
+from jdet_ses.data.images import read_image
+from jdet_ses.files import replacing
+from jdet_ses.reports.pictures import draw_detections
+from jdet_ses.reports.run_report import write_run_report
+from jdet_ses.reports.tables import format_score
+from jdet_ses.structures import Detections
+
+log = logging.getLogger(__name__)
+
+_PICTURES = 6
+
+
+def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[str, Any]:
+    """Run what is left to do in `out`. Returns the content of its report.json."""
+    first, second = recipe.pretrain, recipe.finetune
+    assert isinstance(first.data, ImageNetConfig) and isinstance(second.data, DotaConfig)
+    out = out.resolve()
+
+    # All the data is checked first, so that a bad label cannot surface after days of pretraining.
+    images = training_set(imagenet, first.data)
+    val_images = validation_images(imagenet, first.data, images.class_names)
+    scenes = read_split(dota, second.data.val_split)
+    tiles = training_set(dota, second.data)
+
+    from jdet_ses.engine.train import train  # imports Jittor
+
+    log.info("Stage 1 of 3: pretraining on %s.", imagenet)
+    pretrained = train(first, images, out / "pretrain")
+    log.info("Stage 2 of 3: finetuning on %s.", dota)
+    second = with_init(second, str(out / "pretrain/last.safetensors"))
+    finetuned = train(second, tiles, out / "finetune")
+
+    log.info("Stage 3 of 3: evaluating.")
+    inputs = pretrained, finetuned, val_images.digest(), [_state(scene) for scene in scenes], out
+    digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    summary = out / "report.json"
+    report = json.loads(summary.read_bytes()) if summary.exists() else {}
+    if report.get("digest") == digest and Path(report["report"]).exists():
+        log.info("%s is up to date.", summary)
+        return report
+    facts = {
+        "Pretraining": f"{pretrained.steps:,} steps in {pretrained.seconds:,.0f} s on {imagenet}",
+        "Finetuning": f"{finetuned.steps:,} steps in {finetuned.seconds:,.0f} s on {dota}",
+    }
+    report = _evaluate(imagenet, scenes, facts, out)
+    report |= {"data": str(dota.resolve()), "digest": digest}
+    with replacing(summary) as scratch:
+        scratch.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    return report
+
+
+def _state(scene: Scene) -> tuple[object, ...]:
+    """What changes when a scene's image or labels do."""
+    status, objects = scene.image.stat(), scene.annotations
+    labels = objects.polygons.tobytes(), objects.names, objects.difficult.tobytes()
+    return scene.image.resolve(), status.st_size, status.st_mtime_ns, labels
+
+
+def _evaluate(
+    imagenet: Path, scenes: Sequence[Scene], facts: Mapping[str, str], out: Path
+) -> dict[str, Any]:
+    from jdet_ses.engine.evaluate import detect_all, score_classifier, score_scenes
+    from jdet_ses.engine.predict import Detector, ImageClassifier, load
+
+    checkpoint = out / "finetune/last.safetensors"
+    classifier, detector = load(out / "pretrain/last.safetensors"), load(checkpoint)
+    assert isinstance(classifier, ImageClassifier) and isinstance(detector, Detector)
+    classification = score_classifier(classifier, imagenet)
+    found = detect_all(detector, {scene.name: scene.image for scene in scenes})
+    detection = score_scenes(found, scenes, detector.class_names)
+    write_detections(out / "detections.zip", by_class(found, detector.class_names))
+    page = write_run_report(
+        out,
+        title=f"jdet_ses run: {out.name}",
+        facts=facts,
+        curves={stage: out / stage / "metrics.jsonl" for stage in ("pretrain", "finetune")},
+        classification=classification,
+        detection=detection,
+        class_names=detector.class_names,
+        pictures=_pictures(found, scenes),
+    )
+    return {
+        "top1": classification.top1,
+        "map": detection.map,
+        "checkpoint": str(checkpoint),
+        "report": str(page),
+        "classification": classification.as_json(),
+        "detection": detection.as_json(),
+        "text": f"{format_score(classification)}\n\n{format_score(detection)}",
+    }
+
+
+def _pictures(found: Mapping[str, Detections], scenes: Sequence[Scene]) -> dict[str, np.ndarray]:
+    """Scenes spread evenly through the split, not chosen for how they look."""
+    chosen = scenes[:: max(len(scenes) // _PICTURES, 1)][:_PICTURES]
+    return {
+        scene.name: draw_detections(read_image(scene.image), found[scene.name], scene.annotations)
+        for scene in chosen
+    }
