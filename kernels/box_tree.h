@@ -11,6 +11,7 @@ struct BoxTree {
 
     struct Node {
         double entries[kFields][kFanOut];
+        int marked;  // a bit for each entry that is, or holds, a marked shape
     };
 
     Node* nodes;
@@ -36,16 +37,25 @@ struct BoxTree {
         return field == kRight || field == kBottom || field == kLastLabel;
     }
 
+    JD_DEVICE void mark(Index shape) const {
+        for (int level = 0; level < levels; level++, shape /= kFanOut) {
+            int *marked = &nodes[starts[level] + shape / kFanOut].marked, bit = 1 << shape % kFanOut;
+            if (shared_load(marked) & bit) return;
+            shared_or(marked, bit);
+        }
+    }
+
     // Calls visit(first, members) for each leaf, with a bit set for each of its shapes that may
     // overlap shape `own`, shares its label and outranks it. Stops once that returns true.
     template <class Visit>
-    JD_INLINE void search(Index own, Visit visit) const {
+    JD_DEVICE void search(Index own, bool marked_only, Visit visit) const {
         WideLanes<double> lanes;
         using V = Value<decltype(lanes)>;
         V query[kFields];
         for (int field = 0; field < kFields; field++) query[field] = lanes.fill(at(0, own, field));
         auto matches = [&](int level, Index node) {
-            unsigned set = 0;
+            unsigned wanted = marked_only ? shared_load(&nodes[starts[level] + node].marked) : ~0u, set = 0;
+            if (!wanted) return set;
             for (int i = 0; i < kFanOut; i += lanes.width) {
                 V entry[kFields];
                 for (int f = 0; f < kFields; f++) entry[f] = lanes.load(nodes[starts[level] + node].entries[f] + i);
@@ -53,7 +63,7 @@ struct BoxTree {
                 set |= lanes.bits(bounds_meet(query, entry) & (entry[kBestRank] < query[kBestRank]) &
                                   (entry[kFirstLabel] <= label) & (entry[kLastLabel] >= label)) << i;
             }
-            return set;
+            return set & wanted;
         };
         // Outwards from the shape's own leaf, since the nearest shapes are likeliest to end the search.
         unsigned waiting[kMaxLevels];
@@ -85,6 +95,7 @@ struct BoxTree {
 
 // Fills the padding of level 0, whose first `count` entries are set, and every level above.
 inline void complete_tree(BoxTree tree, Index count) {
+    for_each(tree.node_count(), [=] JD_BODY(Index node) { tree.nodes[node].marked = 0; });
     for (int level = 0; level < tree.levels; level++) {
         Index real = level ? tree.entry_count(level - 1) / BoxTree::kFanOut : count;
         Index first = level ? 0 : count;

@@ -84,7 +84,7 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
     settle(count, [=] JD_BODY(Index rank) {
         WideLanes<double> lanes;
         int own = place_of[by_rank[rank]], verdict = kKept;
-        tree.search(own, [&](Index first, unsigned members) {
+        auto judge = [&](Index first, unsigned members) {
             unsigned alive = 0, certain = 0, hits = 0;
             for (; members; members &= members - 1) {
                 int i = BoxTree::lowest_bit(members), state = shared_load(states + first + i);
@@ -96,8 +96,14 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
                     hits |= lanes.bits(overlaps(lanes, shapes, own, shapes, first + i) > threshold) << i;
             if (hits & alive) verdict = hits & certain ? kSuppressed : kUndecided;
             return verdict == kSuppressed;
-        });
+        };
+        // Kept shapes are marked. Trying them first spares a crowded shape from meeting the crowd.
+        for (int pass = 0; pass < 2 && verdict != kSuppressed; pass++) {
+            verdict = kKept;
+            tree.search(own, pass == 0, judge);
+        }
         shared_store(states + own, verdict);
+        if (verdict == kKept) tree.mark(own);
         flags[rank] = verdict == kKept;
         return verdict != kUndecided;
     });

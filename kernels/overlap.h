@@ -94,7 +94,6 @@ struct Quadrilateral {
             }
         }
         shape[kArea] = std::abs(cross(0, 2, 1, 3)) / 2;
-        if (!(shape[kArea] > 0 && std::isfinite(sum + shape[kArea]))) return make_empty<kFields>(shape);
         shape[kLeft] = shape[kRight] = x[0];
         shape[kTop] = shape[kBottom] = y[0];
         for (int i = 0; i < 4; i++) {
@@ -103,6 +102,9 @@ struct Quadrilateral {
             double run = x[(i + 1) % 4] - x[i];
             shape[kSlope + i] = run == 0 ? 0 : (y[(i + 1) % 4] - y[i]) / run;
         }
+        // Corners on one line leave an area of rounding error, which would make any ratio.
+        double side = larger(shape[kRight] - shape[kLeft], shape[kBottom] - shape[kTop]);
+        if (!(shape[kArea] > 1e-12 * side * side && std::isfinite(sum + shape[kArea]))) make_empty<kFields>(shape);
     }
 
     // A polygon is the signed sum of the regions under its edges, and two such regions share the

@@ -153,6 +153,7 @@ void settle(Index count, Body body) {
 // For values that other threads read or write during the same loop.
 inline int shared_load(const int* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 inline void shared_store(int* to, int value) { __atomic_store_n(to, value, __ATOMIC_RELAXED); }
+inline void shared_or(int* to, int bits) { __atomic_fetch_or(to, bits, __ATOMIC_RELAXED); }
 inline void shared_max(int* to, int value) {
     int seen = shared_load(to);
     while (seen < value &&
