@@ -1,4 +1,4 @@
-"""Ship the top-level `configs/` and `kernels/` inside the package. The rest is in pyproject.toml."""
+"""Ship the top-level configs/ and kernels/ inside the package. The rest is in pyproject.toml."""
 
 from setuptools import find_packages, setup
 

@@ -13,6 +13,12 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jdet_ses")
 
 
+def shipped_dir(name: str) -> Path:
+    """`configs` or `kernels`: inside the package when installed, and beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and move it there once the block has written it."""

@@ -13,15 +13,18 @@ constexpr double kTie = 1 - 1e-6;
 inline void assign_max_iou(Tensor<float> anchors, Tensor<float> boxes, Tensor<int32_t> matches,
                            double positive, double negative) {
     Index images = boxes.dim(0), object_count = boxes.dim(1), anchor_count = anchors.dim(1);
-    Scratch<double> anchor_memory(anchor_count * Rotated::kFields), object_memory(object_count * Rotated::kFields);
+    Scratch<double> anchor_memory(anchor_count * Rotated::kFields),
+        object_memory(object_count * Rotated::kFields);
     Scratch<int> best_memory(object_count);
-    int* object_best = best_memory.get();  // the bits of a float, which order as non-negative floats do
+    int* object_best =
+        best_memory.get();  // the bits of a float, which order as non-negative floats do
     ShapeTable<Rotated> grid;
     for (Index image = 0; image < images; image++) {
         if (image < anchors.dim(0))
-            grid = prepare_shapes<Rotated>(anchors + image * anchor_count * 5, anchor_count, anchor_memory.get());
-        ShapeTable<Rotated> objects =
-            prepare_shapes<Rotated>(boxes + image * object_count * 5, object_count, object_memory.get());
+            grid = prepare_shapes<Rotated>(anchors + image * anchor_count * 5, anchor_count,
+                                           anchor_memory.get());
+        ShapeTable<Rotated> objects = prepare_shapes<Rotated>(boxes + image * object_count * 5,
+                                                              object_count, object_memory.get());
         int32_t* match = matches + image * anchor_count;
         fill_zero(object_best, object_count);
 
@@ -45,7 +48,8 @@ inline void assign_max_iou(Tensor<float> anchors, Tensor<float> boxes, Tensor<in
             auto owner = lanes.load(match + anchor);
             for (Index object = 0; object < object_count; object++) {
                 double bar = bit_cast<float>(object_best[object]) * kTie;
-                owner = overlaps(lanes, objects, object, grid, anchor) > bar ? lanes.fill(object) : owner;
+                owner = overlaps(lanes, objects, object, grid, anchor) > bar ? lanes.fill(object)
+                                                                             : owner;
             }
             lanes.store(match + anchor, owner);
         });

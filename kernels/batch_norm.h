@@ -13,14 +13,16 @@ void batch_moments(Tensor<T> x, float* mean, float* variance) {
     double* sums = memory.get();
     for_each_element(channels, [=] JD_BODY(auto lanes, Index c) {
         auto sum = lanes.fill(0);
-        for (Index i = 0; i < probes; i++) sum += lanes.load(x + ((2 * i + 1) * rows / (2 * probes) * channels + c));
+        for (Index i = 0; i < probes; i++)
+            sum += lanes.load(x + ((2 * i + 1) * rows / (2 * probes) * channels + c));
         lanes.store(mean + c, sum / float(probes));
     });
-    column_sums<2>(1, rows, channels, sums, [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
-        auto offset = lanes.load(x + (row * channels + c)) - lanes.load(mean + c);
-        terms[0] += offset;
-        terms[1] += offset * offset;
-    });
+    column_sums<2>(1, rows, channels, sums,
+                   [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
+                       auto offset = lanes.load(x + (row * channels + c)) - lanes.load(mean + c);
+                       terms[0] += offset;
+                       terms[1] += offset * offset;
+                   });
     for_each(channels, [=] JD_BODY(Index c) {
         double offset = sums[c] / rows;
         mean[c] += offset;
@@ -54,9 +56,9 @@ struct Normalizer {
 
 template <class T>
 void batch_norm(Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T> residual,
-                Tensor<float> stored_mean, Tensor<float> stored_variance, Tensor<T> y, Tensor<float> moments,
-                Tensor<float> next_mean, Tensor<float> next_variance, bool use_batch, bool rectify,
-                float epsilon, float momentum) {
+                Tensor<float> stored_mean, Tensor<float> stored_variance, Tensor<T> y,
+                Tensor<float> moments, Tensor<float> next_mean, Tensor<float> next_variance,
+                bool use_batch, bool rectify, float epsilon, float momentum) {
     Index rows = x.rows(), channels = x.cols();
     float *mean = moments.data, *inverse = moments + channels;
     if (use_batch) batch_moments(x, mean, inverse);
@@ -66,7 +68,8 @@ void batch_norm(Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T>
         float variance = use_batch ? inverse[c] : stored_variance[c];
         inverse[c] = 1 / std::sqrt(variance + epsilon);
         next_mean[c] = stored_mean[c] + momentum * (mean[c] - stored_mean[c]);
-        next_variance[c] = stored_variance[c] + momentum * (variance * unbiased - stored_variance[c]);
+        next_variance[c] =
+            stored_variance[c] + momentum * (variance * unbiased - stored_variance[c]);
     });
     Normalizer<T> norm{x, residual, weight.data, bias.data, moments.data, channels, rectify};
     for_each_cell(rows, channels, [=] JD_BODY(auto lanes, Index row, Index c) {
@@ -76,26 +79,30 @@ void batch_norm(Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T>
 }
 
 template <class T>
-void batch_norm_backward(Tensor<T> dy, Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T> residual,
-                         Tensor<float> moments, Tensor<T> dx, Tensor<float> dweight, Tensor<float> dbias,
-                         Tensor<T> dresidual, bool use_batch, bool rectify) {
+void batch_norm_backward(Tensor<T> dy, Tensor<T> x, Tensor<float> weight, Tensor<float> bias,
+                         Tensor<T> residual, Tensor<float> moments, Tensor<T> dx,
+                         Tensor<float> dweight, Tensor<float> dbias, Tensor<T> dresidual,
+                         bool use_batch, bool rectify) {
     Index rows = x.rows(), channels = x.cols();
     Normalizer<T> norm{x, residual, weight.data, bias.data, moments.data, channels, rectify};
     Scratch<double> sums(2 * channels);
-    column_sums<2>(1, rows, channels, sums.get(), [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
-        Index i = row * channels + c;
-        auto passed = norm.through_relu(lanes, i, c, lanes.load(dy + i));
-        terms[0] += passed;
-        terms[1] += passed * norm.normal(lanes, i, c);
-    });
+    column_sums<2>(1, rows, channels, sums.get(),
+                   [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
+                       Index i = row * channels + c;
+                       auto passed = norm.through_relu(lanes, i, c, lanes.load(dy + i));
+                       terms[0] += passed;
+                       terms[1] += passed * norm.normal(lanes, i, c);
+                   });
     narrow(sums.get(), dbias.data, channels);
     narrow(sums.get() + channels, dweight.data, channels);
     float share = use_batch ? 1.f / rows : 0;
     for_each_cell(rows, channels, [=] JD_BODY(auto lanes, Index row, Index c) {
         Index i = row * channels + c;
         auto passed = norm.through_relu(lanes, i, c, lanes.load(dy + i));
-        auto centred = passed - share * (lanes.load(dbias + c) + norm.normal(lanes, i, c) * lanes.load(dweight + c));
-        lanes.store(dx + i, centred * lanes.load(weight + c) * lanes.load(moments + (channels + c)));
+        auto centred = passed - share * (lanes.load(dbias + c) +
+                                         norm.normal(lanes, i, c) * lanes.load(dweight + c));
+        lanes.store(dx + i,
+                    centred * lanes.load(weight + c) * lanes.load(moments + (channels + c)));
         if (dresidual.size) lanes.store(dresidual + i, passed);
     });
 }

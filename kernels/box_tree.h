@@ -39,7 +39,8 @@ struct BoxTree {
 
     JD_DEVICE void mark(Index shape) const {
         for (int level = 0; level < levels; level++, shape /= kFanOut) {
-            int *marked = &nodes[starts[level] + shape / kFanOut].marked, bit = 1 << shape % kFanOut;
+            int *marked = &nodes[starts[level] + shape / kFanOut].marked,
+                bit = 1 << shape % kFanOut;
             if (shared_load(marked) & bit) return;
             shared_or(marked, bit);
         }
@@ -54,18 +55,23 @@ struct BoxTree {
         V query[kFields];
         for (int field = 0; field < kFields; field++) query[field] = lanes.fill(at(0, own, field));
         auto matches = [&](int level, Index node) {
-            unsigned wanted = marked_only ? shared_load(&nodes[starts[level] + node].marked) : ~0u, set = 0;
+            unsigned wanted = marked_only ? shared_load(&nodes[starts[level] + node].marked) : ~0u,
+                     set = 0;
             if (!wanted) return set;
             for (int i = 0; i < kFanOut; i += lanes.width) {
                 V entry[kFields];
-                for (int f = 0; f < kFields; f++) entry[f] = lanes.load(nodes[starts[level] + node].entries[f] + i);
+                for (int f = 0; f < kFields; f++)
+                    entry[f] = lanes.load(nodes[starts[level] + node].entries[f] + i);
                 V label = query[kFirstLabel];
-                set |= lanes.bits(bounds_meet(query, entry) & (entry[kBestRank] < query[kBestRank]) &
-                                  (entry[kFirstLabel] <= label) & (entry[kLastLabel] >= label)) << i;
+                set |=
+                    lanes.bits(bounds_meet(query, entry) & (entry[kBestRank] < query[kBestRank]) &
+                               (entry[kFirstLabel] <= label) & (entry[kLastLabel] >= label))
+                    << i;
             }
             return set & wanted;
         };
-        // Outwards from the shape's own leaf, since the nearest shapes are likeliest to end the search.
+        // Outwards from the shape's own leaf, since the nearest shapes are likeliest to end the
+        // search.
         unsigned waiting[kMaxLevels];
         for (int top = 0; top < levels; top++) {
             Index node = own >> 3 * (top + 1);
@@ -104,7 +110,8 @@ inline void complete_tree(BoxTree tree, Index count) {
             for (int field = 0; field < BoxTree::kFields; field++) {
                 double sign = BoxTree::takes_largest(field) ? -1 : 1, least = kHuge;
                 for (int child = 0; entry < real && child < BoxTree::kFanOut; child++)
-                    least = smaller(least, sign * tree.at(level - 1, entry * BoxTree::kFanOut + child, field));
+                    least = smaller(
+                        least, sign * tree.at(level - 1, entry * BoxTree::kFanOut + child, field));
                 tree.at(level, entry, field) = sign * least;
             }
         });

@@ -1,4 +1,5 @@
-// Boxes as five deltas from an anchor: the offset along the anchor's own axes, log sizes and a turn.
+// Boxes as five deltas from an anchor: the offset along the anchor's own axes, log sizes and a
+// turn.
 #pragma once
 #include "loops.h"
 
@@ -10,7 +11,8 @@ constexpr float kPi = 3.14159265358979f;
 JD_INLINE float wrap_angle(float angle) { return angle - kPi * std::floor(angle / kPi + 0.25f); }
 
 // anchors: (1 or N, A, 5). deltas and boxes: (N, A, 5).
-inline void decode_boxes(Tensor<float> anchors, Tensor<float> deltas, Tensor<float> boxes, float max_log_ratio) {
+inline void decode_boxes(Tensor<float> anchors, Tensor<float> deltas, Tensor<float> boxes,
+                         float max_log_ratio) {
     Index anchor_count = anchors.rows();
     for_each(deltas.rows(), [=] JD_BODY(Index i) {
         const float *anchor = anchors + i % anchor_count * 5, *delta = deltas + i * 5;
@@ -20,7 +22,8 @@ inline void decode_boxes(Tensor<float> anchors, Tensor<float> deltas, Tensor<flo
         box[0] = anchor[0] + u * cos - v * sin;
         box[1] = anchor[1] + u * sin + v * cos;
         for (int side = 2; side < 4; side++)
-            box[side] = anchor[side] * std::exp(clamped(delta[side], -max_log_ratio, max_log_ratio));
+            box[side] =
+                anchor[side] * std::exp(clamped(delta[side], -max_log_ratio, max_log_ratio));
         box[4] = wrap_angle(anchor[4] + delta[4] * kPi);
     });
 }

@@ -13,21 +13,24 @@
 namespace jd {
 
 template <class T>
-void conv_forward(Tensor<T> x, Tensor<T> filter, Tensor<float> bias, Tensor<T> residual, Tensor<T> y,
-                  int stride, int padding, bool rectify) {
-    convolve(ConvShape(x, filter, y, stride, padding), x.data, filter.data, bias.size ? bias.data : nullptr,
-             residual.size ? residual.data : nullptr, rectify, y.data);
+void conv_forward(Tensor<T> x, Tensor<T> filter, Tensor<float> bias, Tensor<T> residual,
+                  Tensor<T> y, int stride, int padding, bool rectify) {
+    convolve(ConvShape(x, filter, y, stride, padding), x.data, filter.data,
+             bias.size ? bias.data : nullptr, residual.size ? residual.data : nullptr, rectify,
+             y.data);
 }
 
 template <class T>
 void conv_backward_data(Tensor<T> dy, Tensor<T> filter, Tensor<T> dx, int stride, int padding) {
-    convolve_backward_data(ConvShape(dx, filter, dy, stride, padding), dy.data, filter.data, dx.data);
+    convolve_backward_data(ConvShape(dx, filter, dy, stride, padding), dy.data, filter.data,
+                           dx.data);
 }
 
 template <class T>
 void conv_backward_weight(Tensor<T> dy, Tensor<T> x, Tensor<float> weight, Tensor<float> scale,
                           Tensor<float> dweight, Tensor<float> dscale, int stride, int padding) {
-    convolve_backward_filter(ConvShape(x, weight, dy, stride, padding), dy.data, x.data, dweight.data);
+    convolve_backward_filter(ConvShape(x, weight, dy, stride, padding), dy.data, x.data,
+                             dweight.data);
     Index length = weight.size / weight.dim(0);
     row_sums(scale.size, length, dscale.data, [=] JD_BODY(auto lanes, Index o, Index i) {
         auto dfilter = lanes.load(dweight + (o * length + i));

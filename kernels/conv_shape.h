@@ -7,14 +7,23 @@
 namespace jd {
 
 struct ConvShape {
-    Index images, height, width, channels, out_height, out_width, filters, rows, cols, stride, padding;
+    Index images, height, width, channels, out_height, out_width, filters, rows, cols, stride,
+        padding;
 
     // x: (N, H, W, C). filter: (O, rows, cols, C). y: (N, H', W', O).
     template <class T, class W>
     ConvShape(Tensor<T> x, Tensor<W> filter, Tensor<T> y, int stride, int padding)
-        : images(x.dim(0)), height(x.dim(1)), width(x.dim(2)), channels(x.dim(3)),
-          out_height(y.dim(1)), out_width(y.dim(2)), filters(y.dim(3)),
-          rows(filter.dim(1)), cols(filter.dim(2)), stride(stride), padding(padding) {}
+        : images(x.dim(0)),
+          height(x.dim(1)),
+          width(x.dim(2)),
+          channels(x.dim(3)),
+          out_height(y.dim(1)),
+          out_width(y.dim(2)),
+          filters(y.dim(3)),
+          rows(filter.dim(1)),
+          cols(filter.dim(2)),
+          stride(stride),
+          padding(padding) {}
 
     using Key = std::array<Index, 10>;
     Key key(int variant = 0) const {

@@ -18,7 +18,8 @@ void add(Tensor<T> a, Tensor<T> b, Tensor<T> sum) {
 
 // pixels: (..., C). mean and deviation: (C,).
 template <class T>
-void standardize(Tensor<uint8_t> pixels, Tensor<float> mean, Tensor<float> deviation, Tensor<T> result) {
+void standardize(Tensor<uint8_t> pixels, Tensor<float> mean, Tensor<float> deviation,
+                 Tensor<T> result) {
     Index channels = pixels.cols();
     for_each(pixels.rows(), [=] JD_BODY(Index row) {
         for (Index c = 0, i = row * channels; c < channels; c++, i++)

@@ -33,10 +33,16 @@ struct Lanes<1, E> {
 
     static JD_INLINE V fill(E value) { return value; }
     template <class T>
-    static JD_INLINE V load(const T* from) { return *from; }
-    static JD_INLINE V load(const bf16* from) { return bit_cast<float>(uint32_t(from->bits) << 16); }
+    static JD_INLINE V load(const T* from) {
+        return *from;
+    }
+    static JD_INLINE V load(const bf16* from) {
+        return bit_cast<float>(uint32_t(from->bits) << 16);
+    }
     template <class T>
-    static JD_INLINE void store(T* to, V value) { *to = T(value); }
+    static JD_INLINE void store(T* to, V value) {
+        *to = T(value);
+    }
     static JD_INLINE void store(bf16* to, V value) { to->bits = bf16_bits<uint32_t>(float(value)); }
 
     static JD_INLINE E lane(V value, int) { return value; }
@@ -51,14 +57,24 @@ template <class L>
 using Value = typename L::V;
 
 template <class V>
-JD_INLINE V smaller(V a, V b) { return a < b ? a : b; }
+JD_INLINE V smaller(V a, V b) {
+    return a < b ? a : b;
+}
 template <class V>
-JD_INLINE V larger(V a, V b) { return a > b ? a : b; }
+JD_INLINE V larger(V a, V b) {
+    return a > b ? a : b;
+}
 template <class V>
-JD_INLINE V clamped(V value, V low, V high) { return smaller(larger(value, low), high); }
+JD_INLINE V clamped(V value, V low, V high) {
+    return smaller(larger(value, low), high);
+}
 template <class V>
-JD_INLINE V magnitude(V value) { return larger(value, -value); }
+JD_INLINE V magnitude(V value) {
+    return larger(value, -value);
+}
 template <class V>
-JD_INLINE V relu(V value) { return value < 0 ? V{} : value; }  // keeps NaN
+JD_INLINE V relu(V value) {
+    return value < 0 ? V{} : value;
+}  // keeps NaN
 
 }  // namespace jd

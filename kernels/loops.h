@@ -32,9 +32,8 @@ void fill_zero(T* values, Index count) {
 
 template <class From, class To>
 void convert(const From* from, To* to, Index count) {
-    for_each_element(count, [=] JD_BODY(auto lanes, Index i) {
-        lanes.store(to + i, lanes.load(from + i));
-    });
+    for_each_element(
+        count, [=] JD_BODY(auto lanes, Index i) { lanes.store(to + i, lanes.load(from + i)); });
 }
 
 // Rounds the doubles that a sum produced.

@@ -13,7 +13,8 @@ void sum_terms(Index count, Tensor<float> loss, Term term) {
     float* terms = term_memory.get();
     for_each(count, [=] JD_BODY(Index i) { terms[i] = term(i); });
     fill_zero(total.get(), 1);
-    add_total(count, total.get(), [=] JD_BODY(auto lanes, Index i) { return lanes.load(terms + i); });
+    add_total(count, total.get(),
+              [=] JD_BODY(auto lanes, Index i) { return lanes.load(terms + i); });
     narrow(total.get(), loss.data, 1);
 }
 
@@ -28,7 +29,8 @@ inline void focal_loss(Tensor<float> logits, Tensor<int32_t> classes, Tensor<flo
             float weight = classes[anchor] < -1 ? 0 : present ? alpha : 1 - alpha;
             float wrong = present ? -logits[i] : logits[i];  // the logit of the wrong answer
             float odds = std::exp(-std::abs(wrong));
-            float miss = (wrong > 0 ? 1 : odds) / (1 + odds), entropy = relu(wrong) + std::log1p(odds);
+            float miss = (wrong > 0 ? 1 : odds) / (1 + odds),
+                  entropy = relu(wrong) + std::log1p(odds);
             float slope = weight * miss * miss * (2 * (1 - miss) * entropy + miss);
             sum += weight * miss * miss * entropy;
             gradient[i] = present ? -slope : slope;
@@ -44,7 +46,8 @@ inline void smooth_l1_loss(Tensor<float> predicted, Tensor<float> targets, Tenso
     sum_terms(classes.size, loss, [=] JD_BODY(Index anchor) -> float {
         float sum = 0;
         for (Index i = anchor * width; i < (anchor + 1) * width; i++) {
-            float error = classes[anchor] < 0 ? 0 : predicted[i] - targets[i], size = std::abs(error);
+            float error = classes[anchor] < 0 ? 0 : predicted[i] - targets[i],
+                  size = std::abs(error);
             sum += size < beta ? error * error / (2 * beta) : size - beta / 2;
             gradient[i] = clamped(error / beta, -1.f, 1.f);
         }
@@ -78,9 +81,11 @@ inline void count_positives(Tensor<int32_t> classes, Tensor<float> count) {
     Scratch<float> memory(images);
     float* per_image = memory.get();
     row_sums(images, anchors, per_image, [=] JD_BODY(auto lanes, Index image, Index anchor) {
-        return lanes.load(classes + (image * anchors + anchor)) >= 0 ? lanes.fill(1) : lanes.fill(0);
+        return lanes.load(classes + (image * anchors + anchor)) >= 0 ? lanes.fill(1)
+                                                                     : lanes.fill(0);
     });
-    sum_terms(images, count, [=] JD_BODY(Index image) -> float { return larger(per_image[image], 1.f); });
+    sum_terms(images, count,
+              [=] JD_BODY(Index image) -> float { return larger(per_image[image], 1.f); });
 }
 
 }  // namespace jd

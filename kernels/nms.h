@@ -37,16 +37,20 @@ void order_by_place(ShapeTable<Shape> shapes, const int32_t* labels, int* order)
     for (int axis = 0; axis < 2; axis++) {
         for_each(count, [=] JD_BODY(Index i) {
             const double* field = shapes.fields + i;
-            keys[i] = ordered_bits(field[(kLeft + axis) * count] + field[(kRight + axis) * count]) >> 24;
+            keys[i] =
+                ordered_bits(field[(kLeft + axis) * count] + field[(kRight + axis) * count]) >> 24;
         });
         argsort(keys, order, count);
-        for_each(count, [=] JD_BODY(Index i) { curve[order[i]] |= spread_bits((i << 16) / count) << axis; });
+        for_each(count, [=] JD_BODY(Index i) {
+            curve[order[i]] |= spread_bits((i << 16) / count) << axis;
+        });
     }
     argsort(curve, order, count);
 }
 
 template <class Shape, class T>
-void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor<int32_t> kept, double threshold) {
+void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor<int32_t> kept,
+         double threshold) {
     enum { kUndecided, kKept, kSuppressed };
     Index count = scores.size;
     Scratch<int> int_memory(4 * count);
@@ -69,14 +73,18 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
     tree.nodes = nodes.get();
     for_each(padded, [=] JD_BODY(Index place) {
         Index i = by_place[smaller(place, count - 1)];
-        for (int f = 0; f < Shape::kFields; f++) shapes.fields[f * padded + place] = given.fields[f * count + i];
+        for (int f = 0; f < Shape::kFields; f++)
+            shapes.fields[f * padded + place] = given.fields[f * count + i];
         if (place >= count) return;
         for (int f = kLeft; f <= kBottom; f++) tree.at(0, place, f) = given.fields[f * count + i];
-        tree.at(0, place, BoxTree::kFirstLabel) = tree.at(0, place, BoxTree::kLastLabel) = labels[i];
+        tree.at(0, place, BoxTree::kFirstLabel) = tree.at(0, place, BoxTree::kLastLabel) =
+            labels[i];
         place_of[i] = place;
         states[place] = kUndecided;
     });
-    for_each(count, [=] JD_BODY(Index rank) { tree.at(0, place_of[by_rank[rank]], BoxTree::kBestRank) = rank; });
+    for_each(count, [=] JD_BODY(Index rank) {
+        tree.at(0, place_of[by_rank[rank]], BoxTree::kBestRank) = rank;
+    });
     complete_tree(tree, count);
 
     Scratch<bool> flag_memory(count);
@@ -93,7 +101,8 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
             }
             for (int i = 0; i < BoxTree::kFanOut; i += lanes.width)
                 if (alive >> i & ((1u << lanes.width) - 1))
-                    hits |= lanes.bits(overlaps(lanes, shapes, own, shapes, first + i) > threshold) << i;
+                    hits |= lanes.bits(overlaps(lanes, shapes, own, shapes, first + i) > threshold)
+                            << i;
             if (hits & alive) verdict = hits & certain ? kSuppressed : kUndecided;
             return verdict == kSuppressed;
         };

@@ -13,7 +13,8 @@ inline void add_squares(Tensor<float> gradient, Tensor<double> before, Tensor<do
 }
 
 // What to multiply gradients by, given their sum of squares. A `clip` of 0 means none.
-inline void clip_factor(Tensor<double> squares, Tensor<float> factor, Tensor<float> norm, float clip) {
+inline void clip_factor(Tensor<double> squares, Tensor<float> factor, Tensor<float> norm,
+                        float clip) {
     for_each(1, [=] JD_BODY(Index) {
         norm[0] = std::sqrt(squares[0]);
         factor[0] = clip > 0 && norm[0] > clip ? clip / norm[0] : 1;
@@ -22,23 +23,29 @@ inline void clip_factor(Tensor<double> squares, Tensor<float> factor, Tensor<flo
 
 // The moments of an unused weight decay into denormals, which are slow on many CPUs.
 template <class V>
-JD_INLINE V flushed(V value) { return magnitude(value) < 1e-30f ? V{} : value; }
+JD_INLINE V flushed(V value) {
+    return magnitude(value) < 1e-30f ? V{} : value;
+}
 
-inline void sgd_step(Tensor<float> gradient, Tensor<float> factor, Tensor<float> weight, Tensor<float> velocity,
-                     Tensor<float> next_weight, Tensor<float> next_velocity, float rate, float decay, float momentum) {
+inline void sgd_step(Tensor<float> gradient, Tensor<float> factor, Tensor<float> weight,
+                     Tensor<float> velocity, Tensor<float> next_weight, Tensor<float> next_velocity,
+                     float rate, float decay, float momentum) {
     for_each_element(weight.size, [=] JD_BODY(auto lanes, Index i) {
         auto value = lanes.load(weight + i);
-        auto moved = momentum * lanes.load(velocity + i) + factor[0] * lanes.load(gradient + i) + decay * value;
+        auto moved = momentum * lanes.load(velocity + i) + factor[0] * lanes.load(gradient + i) +
+                     decay * value;
         lanes.store(next_velocity + i, flushed(moved));
         lanes.store(next_weight + i, value - rate * moved);
     });
 }
 
 // `step` counts from 1.
-inline void adamw_step(Tensor<float> gradient, Tensor<float> factor, Tensor<float> weight, Tensor<float> mean,
-                       Tensor<float> square, Tensor<float> next_weight, Tensor<float> next_mean,
-                       Tensor<float> next_square, float rate, float decay, float beta1, float beta2, double step) {
-    float mean_scale = 1 / (1 - std::pow(beta1, step)), square_scale = 1 / (1 - std::pow(beta2, step));
+inline void adamw_step(Tensor<float> gradient, Tensor<float> factor, Tensor<float> weight,
+                       Tensor<float> mean, Tensor<float> square, Tensor<float> next_weight,
+                       Tensor<float> next_mean, Tensor<float> next_square, float rate, float decay,
+                       float beta1, float beta2, double step) {
+    float mean_scale = 1 / (1 - std::pow(beta1, step)),
+          square_scale = 1 / (1 - std::pow(beta2, step));
     for_each_element(weight.size, [=] JD_BODY(auto lanes, Index i) {
         auto value = factor[0] * lanes.load(gradient + i);
         auto first = beta1 * lanes.load(mean + i) + (1 - beta1) * value;
@@ -46,7 +53,8 @@ inline void adamw_step(Tensor<float> gradient, Tensor<float> factor, Tensor<floa
         auto direction = first * mean_scale / (lanes.sqrt(second * square_scale) + 1e-8f);
         lanes.store(next_mean + i, flushed(first));
         lanes.store(next_square + i, flushed(second));
-        lanes.store(next_weight + i, lanes.load(weight + i) * (1 - rate * decay) - rate * direction);
+        lanes.store(next_weight + i,
+                    lanes.load(weight + i) * (1 - rate * decay) - rate * direction);
     });
 }
 

@@ -43,10 +43,13 @@ struct Rotated {
     template <class T>
     static JD_INLINE void prepare(const T* box, double* shape) {
         double x = box[0], y = box[1], w = box[2] / 2., h = box[3] / 2., angle = box[4];
-        if (!(w > 0 && h > 0 && std::isfinite(x + y + w * h + angle))) return make_empty<kFields>(shape);
+        if (!(w > 0 && h > 0 && std::isfinite(x + y + w * h + angle)))
+            return make_empty<kFields>(shape);
         double cos = std::cos(angle), sin = std::sin(angle);
-        double across = w * std::abs(cos) + h * std::abs(sin), down = w * std::abs(sin) + h * std::abs(cos);
-        double fields[] = {x - across, y - down, x + across, y + down, 4 * w * h, x, y, w, h, cos, sin};
+        double across = w * std::abs(cos) + h * std::abs(sin),
+               down = w * std::abs(sin) + h * std::abs(cos);
+        double fields[] = {x - across, y - down, x + across, y + down, 4 * w * h, x,
+                           y,          w,        h,          cos,      sin};
         for (int i = 0; i < kFields; i++) shape[i] = fields[i];
     }
 
@@ -62,9 +65,11 @@ struct Rotated {
         auto edge = [&](V x0, V y0, V half, V ux, V uy, V per_ux, V per_uy) {
             V x_in = (-W - x0) * per_ux, x_out = (W - x0) * per_ux;
             V y_in = (-H - y0) * per_uy, y_out = (H - y0) * per_uy;
-            V t0 = clamped(smaller(x_in, x_out), -half, half), t3 = clamped(larger(x_in, x_out), -half, half);
+            V t0 = clamped(smaller(x_in, x_out), -half, half),
+              t3 = clamped(larger(x_in, x_out), -half, half);
             V t1 = clamped(smaller(y_in, y_out), t0, t3), t2 = clamped(larger(y_in, y_out), t0, t3);
-            V after = per_uy > 0 ? H : -H;  // the clamp's value past t2; before t1 it is the opposite
+            V after =
+                per_uy > 0 ? H : -H;  // the clamp's value past t2; before t1 it is the opposite
             return ux * (after * ((t3 - t2) - (t1 - t0)) + (t2 - t1) * (y0 + uy * (t1 + t2) * 0.5));
         };
         V area = edge(x + h * sin, y - h * cos, w, cos, sin, per_cos, per_sin) -
@@ -82,13 +87,15 @@ struct Quadrilateral {
     template <class T>
     static JD_INLINE void prepare(const T* corners, double* shape) {
         double *x = shape + kX, *y = shape + kY, sum = 0;
-        for (int i = 0; i < 4; i++) x[i] = corners[2 * i], y[i] = corners[2 * i + 1], sum += x[i] + y[i];
+        for (int i = 0; i < 4; i++)
+            x[i] = corners[2 * i], y[i] = corners[2 * i + 1], sum += x[i] + y[i];
         auto cross = [&](int a, int b, int c, int d) {
             return (x[b] - x[a]) * (y[d] - y[c]) - (y[b] - y[a]) * (x[d] - x[c]);
         };
         for (int a = 0; a < 2; a++) {
             int b = a + 1, c = a + 2, d = (a + 3) % 4;
-            if (cross(a, b, a, c) * cross(a, b, a, d) < 0 && cross(c, d, c, a) * cross(c, d, c, b) < 0) {
+            if (cross(a, b, a, c) * cross(a, b, a, d) < 0 &&
+                cross(c, d, c, a) * cross(c, d, c, b) < 0) {
                 double old_x = x[b], old_y = y[b];
                 x[b] = x[c], y[b] = y[c], x[c] = old_x, y[c] = old_y;
             }
@@ -104,7 +111,8 @@ struct Quadrilateral {
         }
         // Corners on one line leave an area of rounding error, which would make any ratio.
         double side = larger(shape[kRight] - shape[kLeft], shape[kBottom] - shape[kTop]);
-        if (!(shape[kArea] > 1e-12 * side * side && std::isfinite(sum + shape[kArea]))) make_empty<kFields>(shape);
+        if (!(shape[kArea] > 1e-12 * side * side && std::isfinite(sum + shape[kArea])))
+            make_empty<kFields>(shape);
     }
 
     // A polygon is the signed sum of the regions under its edges, and two such regions share the
@@ -119,10 +127,12 @@ struct Quadrilateral {
                 V low = smaller(bx, b_end), high = larger(bx, b_end);
                 V from = clamped(ax, low, high), to = clamped(a_end, low, high);
                 auto gap = [&](V x) {
-                    return a[kY + i] - b[kY + j] + a[kSlope + i] * (x - ax) - b[kSlope + j] * (x - bx);
+                    return a[kY + i] - b[kY + j] + a[kSlope + i] * (x - ax) -
+                           b[kSlope + j] * (x - bx);
                 };
                 V first = gap(from), last = gap(to), spread = magnitude(first) + magnitude(last);
-                V twice_mean = spread + 2 * smaller(first * last, V{}) / larger(spread, V{} + kTiny);
+                V twice_mean =
+                    spread + 2 * smaller(first * last, V{}) / larger(spread, V{} + kTiny);
                 area += (b_end > bx ? to - from : from - to) * twice_mean;
             }
         }
@@ -164,7 +174,8 @@ ShapeTable<Shape> prepare_shapes(const T* inputs, Index count, double* memory) {
 
 // The IoU of shape `i` of `one` with the shapes of `many` from `j` on.
 template <class Shape, class L>
-JD_INLINE Value<L> overlaps(L lanes, ShapeTable<Shape> one, Index i, ShapeTable<Shape> many, Index j) {
+JD_INLINE Value<L> overlaps(L lanes, ShapeTable<Shape> one, Index i, ShapeTable<Shape> many,
+                            Index j) {
     Value<L> a[Shape::kFields], b[Shape::kFields];
     one.repeat(lanes, i, a);
     many.load(lanes, j, b);

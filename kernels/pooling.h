@@ -18,7 +18,9 @@ struct Grid {
         Index line = row / width;
         return {line / height, int(line % height), int(row % width)};
     }
-    JD_INLINE Index row(Index image, int y, int x) const { return (image * height + y) * width + x; }
+    JD_INLINE Index row(Index image, int y, int x) const {
+        return (image * height + y) * width + x;
+    }
 };
 
 // `winners` records which tap of each window held the maximum.
@@ -42,7 +44,8 @@ void max_pool(Tensor<T> x, Tensor<T> y, Tensor<T> winners, int size, int stride,
 }
 
 template <class T>
-void max_pool_backward(Tensor<T> dy, Tensor<T> winners, Tensor<T> dx, int size, int stride, int padding) {
+void max_pool_backward(Tensor<T> dy, Tensor<T> winners, Tensor<T> dx, int size, int stride,
+                       int padding) {
     Grid from(dx), to(dy);
     Index channels = dx.cols();
     for_each_cell(dx.rows(), channels, [=] JD_BODY(auto lanes, Index row, Index c) {
@@ -86,9 +89,11 @@ template <class T>
 void global_average(Tensor<T> x, Tensor<float> y) {
     Index images = x.dim(0), area = x.dim(1) * x.dim(2), channels = x.cols();
     Scratch<double> sums(y.size);
-    column_sums<1>(images, area, channels, sums.get(), [=] JD_BODY(auto lanes, Index image, Index row, Index c, auto* terms) {
-        terms[0] += lanes.load(x + ((image * area + row) * channels + c)) * (1.f / area);
-    });
+    column_sums<1>(images, area, channels, sums.get(),
+                   [=] JD_BODY(auto lanes, Index image, Index row, Index c, auto* terms) {
+                       terms[0] +=
+                           lanes.load(x + ((image * area + row) * channels + c)) * (1.f / area);
+                   });
     narrow(sums.get(), y.data, y.size);
 }
 
@@ -96,7 +101,8 @@ template <class T>
 void global_average_backward(Tensor<float> dy, Tensor<T> dx) {
     Index area = dx.dim(1) * dx.dim(2), channels = dx.cols();
     for_each_cell(dx.rows(), channels, [=] JD_BODY(auto lanes, Index row, Index c) {
-        lanes.store(dx + (row * channels + c), lanes.load(dy + (row / area * channels + c)) * (1.f / area));
+        lanes.store(dx + (row * channels + c),
+                    lanes.load(dy + (row / area * channels + c)) * (1.f / area));
     });
 }
 
@@ -107,7 +113,8 @@ void upsample(Tensor<T> x, Tensor<T> y) {
     Index channels = x.cols();
     for_each_cell(y.rows(), channels, [=] JD_BODY(auto lanes, Index row, Index c) {
         Pixel at = to.pixel(row);
-        Index source = from.row(at.image, smaller(at.y / 2, from.height - 1), smaller(at.x / 2, from.width - 1));
+        Index source = from.row(at.image, smaller(at.y / 2, from.height - 1),
+                                smaller(at.x / 2, from.width - 1));
         lanes.store(y + (row * channels + c), lanes.load(x + (source * channels + c)));
     });
 }
@@ -122,7 +129,8 @@ void upsample_backward(Tensor<T> dy, Tensor<T> dx) {
         int right = at.x + 1 == from.width ? to.width : 2 * at.x + 2;
         auto sum = lanes.fill(0);
         for (int i = 2 * at.y; i < bottom; i++)
-            for (int j = 2 * at.x; j < right; j++) sum += lanes.load(dy + (to.row(at.image, i, j) * channels + c));
+            for (int j = 2 * at.x; j < right; j++)
+                sum += lanes.load(dy + (to.row(at.image, i, j) * channels + c));
         lanes.store(dx + (row * channels + c), sum);
     });
 }

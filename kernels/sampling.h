@@ -15,7 +15,8 @@ struct Bilinear {
 inline void locate(Tensor<float> points, int height, int width, Bilinear* located) {
     for_each(points.rows(), [=] JD_BODY(Index i) {
         // The clamp also sends NaN outside the map.
-        float x = clamped(points[2 * i], -1.f, float(width)), y = clamped(points[2 * i + 1], -1.f, float(height));
+        float x = clamped(points[2 * i], -1.f, float(width)),
+              y = clamped(points[2 * i + 1], -1.f, float(height));
         int left = std::floor(x), top = std::floor(y);
         for (int k = 0; k < 4; k++) {
             int col = left + k % 2, row = top + k / 2;
@@ -29,14 +30,17 @@ inline void locate(Tensor<float> points, int height, int width, Bilinear* locate
 // points: (N, ..., 2). samples: (N, ...) with C values a point.
 template <class T>
 void sample(Tensor<T> map, Tensor<float> points, Tensor<T> samples) {
-    Index channels = map.cols(), image_size = map.size / map.dim(0), per_image = points.rows() / map.dim(0);
+    Index channels = map.cols(), image_size = map.size / map.dim(0),
+          per_image = points.rows() / map.dim(0);
     Scratch<Bilinear> memory(points.rows());
     Bilinear* located = memory.get();
     locate(points, map.dim(1), map.dim(2), located);
     for_each_cell(points.rows(), channels, [=] JD_BODY(auto lanes, Index point, Index c) {
         const T* image = map + (point / per_image * image_size + c);
         auto sum = lanes.fill(0);
-        for (int k = 0; k < 4; k++) sum += located[point].weights[k] * lanes.load(image + located[point].cells[k] * channels);
+        for (int k = 0; k < 4; k++)
+            sum +=
+                located[point].weights[k] * lanes.load(image + located[point].cells[k] * channels);
         lanes.store(samples + (point * channels + c), sum);
     });
 }
@@ -51,14 +55,16 @@ void sample_backward(Tensor<T> dsamples, Tensor<float> points, Tensor<T> dmap) {
     float* sums = sum_memory.get();
     locate(points, dmap.dim(1), dmap.dim(2), located);
     fill_zero(sums, dmap.size);
-    scatter_cells(images, per_image, channels, [=] JD_BODY(auto lanes, Index image, Index row, Index c) {
-        Index point = image * per_image + row;
-        Bilinear at = located[point];
-        auto gradient = lanes.load(dsamples + (point * channels + c));
-        for (int k = 0; k < 4; k++)
-            if (at.weights[k] != 0)
-                accumulate(lanes, sums + image * image_size + at.cells[k] * channels + c, at.weights[k] * gradient);
-    });
+    scatter_cells(
+        images, per_image, channels, [=] JD_BODY(auto lanes, Index image, Index row, Index c) {
+            Index point = image * per_image + row;
+            Bilinear at = located[point];
+            auto gradient = lanes.load(dsamples + (point * channels + c));
+            for (int k = 0; k < 4; k++)
+                if (at.weights[k] != 0)
+                    accumulate(lanes, sums + image * image_size + at.cells[k] * channels + c,
+                               at.weights[k] * gradient);
+        });
     convert(sums, dmap.data, dmap.size);
 }
 

@@ -1,11 +1,17 @@
 """Checks an op and its gradients against a float64 NumPy reference."""
 
 import numpy as np
+import pytest
 
+from jdet_ses.errors import ConfigError
 from jdet_ses.ops.elementwise import cast
 from jdet_ses.runtime import jt
+from jdet_ses.runtime.precision import activation_dtype
 
-DTYPES = ["float32", "bfloat16"]
+try:
+    DTYPES = ["float32", activation_dtype("bf16")]
+except ConfigError as error:
+    DTYPES = ["float32", pytest.param("bfloat16", marks=pytest.mark.skip(reason=str(error)))]
 
 
 def randn(rng, *shape):

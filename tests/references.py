@@ -96,7 +96,7 @@ def corners(boxes):
 
 
 def shapely_iou(a, b):
-    """(N, 8), (M, 8) -> (N, M). Snapping to a fine grid keeps GEOS right on near-collinear edges."""
+    """(N, 8), (M, 8) -> (N, M). A fine grid keeps GEOS right on nearly collinear edges."""
     a, b = (shapely.polygons(np.asarray(p, np.float64).reshape(-1, 4, 2)) for p in (a, b))
     areas_a, areas_b = shapely.area(a), shapely.area(b)
     rows, cols = shapely.STRtree(b).query(a)

@@ -15,7 +15,7 @@ pretrain:
 finetune:
   extends: quick/s2anet_ses
   model:
-    backbone: *backbone
+    backbone: {<<: *backbone, ses: {noise_variance: 0.01}}
     freeze: false
     width: 64
   data: {tile_size: 256}

@@ -33,6 +33,8 @@ def run(
     from jdet_ses.runner.inputs import data_roots, default_recipe
     from jdet_ses.runner.stages import run_recipe
 
-    chosen = load_recipe(recipe or default_recipe(imagenet, dota), overrides)
+    recipe = recipe or default_recipe(imagenet, dota)
+    chosen = load_recipe(recipe, overrides)
+    click.echo(f"Recipe: {recipe}", err=True)
     report = run_recipe(chosen, *data_roots(chosen, imagenet, dota, out), out)
     click.echo(json.dumps(report) if as_json else f"{report['text']}\n\nReport: {report['report']}")

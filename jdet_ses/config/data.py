@@ -29,7 +29,7 @@ class DotaConfig(Section):
     # What becomes of tiles without objects: left out; replaced by a random tile with objects,
     # which keeps the epoch's length; or trained on as background.
     empty_tiles: Literal["skip", "redraw", "keep"] = "skip"
-    # Repeat-factor sampling: a class in a share f of the tiles repeats them sqrt(balance / f) times.
+    # A class that is in a share f of the tiles repeats them sqrt(balance / f) times.
     balance: Share = 0.0
     flip: Share = 0.5
     rotate: Share = 0.0

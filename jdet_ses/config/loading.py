@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,8 +11,9 @@ from pydantic import ValidationError
 from jdet_ses.config.experiment import Config, Recipe
 from jdet_ses.config.section import Section
 from jdet_ses.errors import ConfigError
+from jdet_ses.files import shipped_dir
 
-SHIPPED = Path(str(resources.files("jdet_ses.configs").joinpath("__init__.py"))).parent
+SHIPPED = shipped_dir("configs")
 
 Tree = dict[str, Any]
 Key = tuple[str, ...]
@@ -146,7 +146,7 @@ def _merge(base: Any, changes: Any) -> Any:
     return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
 
 
-def _key_lines(node: yaml.Node, path: Path, prefix: Key) -> Iterator[tuple[Key, str]]:
+def _key_lines(node: yaml.Node | None, path: Path, prefix: Key) -> Iterator[tuple[Key, str]]:
     seen = set()
     for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
         key, place = (*prefix, str(name.value)), f"{path}:{name.start_mark.line + 1}"

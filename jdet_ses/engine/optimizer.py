@@ -54,7 +54,7 @@ class Optimizer:
         """Queue the update after `step` earlier ones. Returns the gradients' unclipped norm."""
         with jt.no_grad():
             factor, norm = clip_factor(gradients, self.config.clip)
-            updates = []
+            updates: list[tuple[jt.Var, jt.Var]] = []
             for (name, weight), gradient in zip(self.parameters.items(), gradients, strict=True):
                 state = [weight, *(self.moments[f"{name}.{key}"] for key in self._moment_names)]
                 scale = self.config.backbone_lr_scale if name in self.slow else 1

@@ -21,7 +21,8 @@ def batch_norm(
 ) -> tuple[jt.Var, jt.Var, jt.Var]:
     """Normalise (N, H, W, C) by the batch's statistics, or else by the stored ones.
 
-    `residual` is added before the ReLU. Returns the result, and the stored mean and variance moved towards the batch's.
+    `residual` is added before the ReLU. Returns the result, and the stored mean and variance
+    moved towards the batch's.
     """
     require_shape("x", x, None, None, None, weight.numel())
     if residual is not None:

@@ -14,7 +14,7 @@ from jdet_ses.runtime.kernel import launch, like
 
 @dataclass(frozen=True)
 class Windows:
-    """Which cells of a map each window reads, and the inverse. See `kernels/windows.h`."""
+    """Which cells of a map each window reads, and the inverse. See `kernels/window_taps.h`."""
 
     map_size: tuple[int, int]
     output_size: tuple[int, int]
@@ -72,11 +72,11 @@ class _Difference(jt.Function):
         self.inputs, self.windows = [like(queries), like(keys)], windows
         output = ((keys.shape[0], *windows.sources.shape, keys.shape[3]), keys.dtype)
         operands = [queries, keys, windows.sources]
-        return launch("windows.h", "window_difference", operands, [output])[0]
+        return launch("window_taps.h", "window_difference", operands, [output])[0]
 
     def grad(self, dy: jt.Var) -> list[jt.Var]:
         operands = [dy, self.windows.starts, self.windows.readers]
-        return launch("windows.h", "window_difference_backward", operands, self.inputs)
+        return launch("window_taps.h", "window_difference_backward", operands, self.inputs)
 
 
 class _Attend(jt.Function):

@@ -76,7 +76,8 @@ def build_root() -> Path:
 def _find_nvcc() -> Path:
     homes = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")]
     candidates = [f"{home}/bin/nvcc" for home in homes if home]
-    for path in [*candidates, shutil.which("nvcc"), "/usr/local/cuda/bin/nvcc"]:
+    in_wheels = [f"{folder}/bin/nvcc" for folder in _wheel_folders()]
+    for path in [*candidates, shutil.which("nvcc"), "/usr/local/cuda/bin/nvcc", *in_wheels]:
         if path and os.access(path, os.X_OK):
             # The nvcc on PATH may be a forwarding script: ask it where it lives.
             command = [path, "--dryrun", "-E", "-x", "cu", os.devnull]

@@ -7,15 +7,15 @@ import shutil
 import sys
 import sysconfig
 from contextlib import suppress
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from jdet_ses.errors import SetupError
-from jdet_ses.files import cache_dir, replacing
+from jdet_ses.files import cache_dir, replacing, shipped_dir
 
 SHIMS = Path(__file__).resolve().parent / "shims"
-KERNELS = Path(str(resources.files("jdet_ses.kernels").joinpath("__init__.py"))).parent
+KERNELS = shipped_dir("kernels")
 
 _PYTHON_CONFIG = """#!/bin/sh
 case "$1" in
@@ -25,7 +25,7 @@ esac
 """
 
 # Jittor compiles each op through a Python script that builds it with debug information, edits the
-# assembly for non-temporal stores and assembles it again. Calling the compiler is twice as fast.
+# assembly for non-temporal stores and assembles it again. Calling the compiler is quicker.
 _DIRECT_COMPILE = """#!/bin/sh
 case "$1" in
 */asm_tuner.py) compiler=${{2#--cc_path=}}; shift 2; exec "$compiler" "$@";;

@@ -44,15 +44,23 @@ struct Layouts {
     explicit Layouts(const ConvShape& s)
         : x({s.images, s.channels, s.height, s.width}, kType<T>, Tag::nhwc),
           y({s.images, s.filters, s.out_height, s.out_width}, kType<T>, Tag::nhwc),
-          filter_dims{s.filters, s.channels, s.rows, s.cols}, strides{s.stride, s.stride}, padding{s.padding, s.padding} {
+          filter_dims{s.filters, s.channels, s.rows, s.cols},
+          strides{s.stride, s.stride},
+          padding{s.padding, s.padding} {
         attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     }
     template <class W = T>
-    memory::desc filter(Tag tag = Tag::any) const { return {filter_dims, kType<W>, tag}; }
+    memory::desc filter(Tag tag = Tag::any) const {
+        return {filter_dims, kType<W>, tag};
+    }
 
     dnnl::convolution_forward::primitive_desc forward(const memory::desc& bias = {}) const {
-        return {engine(), dnnl::prop_kind::forward_training, kDirect, x, filter(), bias, y,
-                strides, padding, padding, attributes};
+        return {engine(),  dnnl::prop_kind::forward_training,
+                kDirect,   x,
+                filter(),  bias,
+                y,         strides,
+                padding,   padding,
+                attributes};
     }
 };
 
@@ -62,8 +70,12 @@ struct Plan {
     memory::desc x, y, plain, packed, scratchpad;
 
     template <class T>
-    Plan(const dnnl::primitive_desc& chosen, const Layouts<T>& layouts, memory::desc plain_filter, bool writes_filter)
-        : primitive(chosen), x(layouts.x), y(layouts.y), plain(plain_filter),
+    Plan(const dnnl::primitive_desc& chosen, const Layouts<T>& layouts, memory::desc plain_filter,
+         bool writes_filter)
+        : primitive(chosen),
+          x(layouts.x),
+          y(layouts.y),
+          plain(plain_filter),
           packed(writes_filter ? chosen.diff_weights_desc(0) : chosen.weights_desc(0)),
           scratchpad(chosen.scratchpad_desc()) {
         const auto &from = writes_filter ? packed : plain, &to = writes_filter ? plain : packed;
@@ -76,9 +88,11 @@ struct Plan {
         memory ours = wrap(plain, filter), theirs = wrap(packed, packed_memory.get());
         arguments[role] = theirs;
         arguments[DNNL_ARG_SCRATCHPAD] = wrap(scratchpad, work.get());
-        if (role == DNNL_ARG_WEIGHTS) execute(reorder, {{DNNL_ARG_FROM, ours}, {DNNL_ARG_TO, theirs}});
+        if (role == DNNL_ARG_WEIGHTS)
+            execute(reorder, {{DNNL_ARG_FROM, ours}, {DNNL_ARG_TO, theirs}});
         execute(primitive, arguments);
-        if (role != DNNL_ARG_WEIGHTS) execute(reorder, {{DNNL_ARG_FROM, theirs}, {DNNL_ARG_TO, ours}});
+        if (role != DNNL_ARG_WEIGHTS)
+            execute(reorder, {{DNNL_ARG_FROM, theirs}, {DNNL_ARG_TO, ours}});
     }
 };
 
@@ -95,10 +109,11 @@ const Plan& cached(const ConvShape::Key& key, Make make) {
 }  // namespace onednn
 
 template <class T>
-void convolve(const ConvShape& shape, const T* x, const T* filter, const float* bias, const T* residual,
-              bool rectify, T* y) {
+void convolve(const ConvShape& shape, const T* x, const T* filter, const float* bias,
+              const T* residual, bool rectify, T* y) {
     using namespace onednn;
-    memory::desc bias_layout = bias ? memory::desc({shape.filters}, kType<float>, Tag::x) : memory::desc();
+    memory::desc bias_layout =
+        bias ? memory::desc({shape.filters}, kType<float>, Tag::x) : memory::desc();
     const Plan& plan = cached(shape.key(!!bias + 2 * !!residual + 4 * rectify), [&] {
         Layouts<T> layouts(shape);
         dnnl::post_ops after;
@@ -109,7 +124,8 @@ void convolve(const ConvShape& shape, const T* x, const T* filter, const float* 
     });
     Arguments arguments{{DNNL_ARG_SRC, wrap(plan.x, x)}, {DNNL_ARG_DST, wrap(plan.y, y)}};
     if (bias) arguments[DNNL_ARG_BIAS] = wrap(bias_layout, bias);
-    if (residual) arguments[DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1] = wrap(plan.y, residual);
+    if (residual)
+        arguments[DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1] = wrap(plan.y, residual);
     plan.run(arguments, DNNL_ARG_WEIGHTS, filter);
 }
 
@@ -118,11 +134,13 @@ void convolve_backward_data(const ConvShape& shape, const T* dy, const T* filter
     using namespace onednn;
     const Plan& plan = cached(shape.key(), [&] {
         Layouts<T> l(shape);
-        dnnl::convolution_backward_data::primitive_desc chosen(
-            engine(), kDirect, l.x, l.filter(), l.y, l.strides, l.padding, l.padding, l.forward(), l.attributes);
+        dnnl::convolution_backward_data::primitive_desc chosen(engine(), kDirect, l.x, l.filter(),
+                                                               l.y, l.strides, l.padding, l.padding,
+                                                               l.forward(), l.attributes);
         return Plan(chosen, l, l.filter(Tag::ohwi), false);
     });
-    plan.run({{DNNL_ARG_DIFF_DST, wrap(plan.y, dy)}, {DNNL_ARG_DIFF_SRC, wrap(plan.x, dx)}}, DNNL_ARG_WEIGHTS, filter);
+    plan.run({{DNNL_ARG_DIFF_DST, wrap(plan.y, dy)}, {DNNL_ARG_DIFF_SRC, wrap(plan.x, dx)}},
+             DNNL_ARG_WEIGHTS, filter);
 }
 
 template <class T>
@@ -131,11 +149,12 @@ void convolve_backward_filter(const ConvShape& shape, const T* dy, const T* x, f
     const Plan& plan = cached(shape.key(), [&] {
         Layouts<T> l(shape);
         dnnl::convolution_backward_weights::primitive_desc chosen(
-            engine(), kDirect, l.x, l.template filter<float>(), l.y, l.strides, l.padding, l.padding, l.forward(),
-            l.attributes);
+            engine(), kDirect, l.x, l.template filter<float>(), l.y, l.strides, l.padding,
+            l.padding, l.forward(), l.attributes);
         return Plan(chosen, l, l.template filter<float>(Tag::ohwi), true);
     });
-    plan.run({{DNNL_ARG_DIFF_DST, wrap(plan.y, dy)}, {DNNL_ARG_SRC, wrap(plan.x, x)}}, DNNL_ARG_DIFF_WEIGHTS, dfilter);
+    plan.run({{DNNL_ARG_DIFF_DST, wrap(plan.y, dy)}, {DNNL_ARG_SRC, wrap(plan.x, x)}},
+             DNNL_ARG_DIFF_WEIGHTS, dfilter);
 }
 
 }  // namespace jd

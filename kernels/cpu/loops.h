@@ -21,7 +21,9 @@ JD_INLINE void sweep(Index begin, Index end, Body&& body) {
 
 // Each task works on its own copy of the body, whose captures can then stay in registers.
 template <class Task>
-__attribute__((flatten)) void run_task(Task task, Index i) { task(i); }
+__attribute__((flatten)) void run_task(Task task, Index i) {
+    task(i);
+}
 
 template <class Task>
 void run_tasks(Index count, Index work, const Task& task) {
@@ -32,9 +34,8 @@ void run_tasks(Index count, Index work, const Task& task) {
 // Runs span(begin, end) over [0, count) in pieces of `piece`.
 template <class Span>
 void run_spans(Index count, Index piece, Index work, Span span) {
-    run_tasks(divide_up(count, piece), work, [=](Index i) {
-        span(i * piece, smaller(count, (i + 1) * piece));
-    });
+    run_tasks(divide_up(count, piece), work,
+              [=](Index i) { span(i * piece, smaller(count, (i + 1) * piece)); });
 }
 
 template <class Body>
@@ -70,9 +71,8 @@ void scatter_cells(Index groups, Index rows, Index cols, Body body) {
     run_tasks(groups * bands, groups * rows * cols, [=](Index task) {
         Index group = task / bands, first = task % bands * kBand;
         for (Index row = 0; row < rows; row++)
-            sweep<float>(first, smaller(cols, first + kBand), [&](auto lanes, Index col) {
-                body(lanes, group, row, col);
-            });
+            sweep<float>(first, smaller(cols, first + kBand),
+                         [&](auto lanes, Index col) { body(lanes, group, row, col); });
     });
 }
 
@@ -97,7 +97,8 @@ void column_sums(Index planes, Index rows, Index cols, double* sums, Body body) 
                     float values[lanes.width];
                     lanes.store(values, terms[k]);
 #pragma omp simd
-                    for (int i = 0; i < lanes.width; i++) mine[k * planes * cols + col + i] += values[i];
+                    for (int i = 0; i < lanes.width; i++)
+                        mine[k * planes * cols + col + i] += values[i];
                 }
             });
     });
@@ -156,8 +157,9 @@ inline void shared_store(int* to, int value) { __atomic_store_n(to, value, __ATO
 inline void shared_or(int* to, int bits) { __atomic_fetch_or(to, bits, __ATOMIC_RELAXED); }
 inline void shared_max(int* to, int value) {
     int seen = shared_load(to);
-    while (seen < value &&
-           !__atomic_compare_exchange_n(to, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+    while (seen < value && !__atomic_compare_exchange_n(to, &seen, value, true, __ATOMIC_RELAXED,
+                                                        __ATOMIC_RELAXED)) {
+    }
 }
 
 }  // namespace jd

@@ -42,7 +42,8 @@ struct Lanes {
         Vector<uint16_t> raw;
         memcpy(&raw, from, sizeof raw);
 #ifdef __AVX512F__
-        if constexpr (W == 16) return V(Vector<uint32_t>(_mm512_maskz_cvtepu16_epi32(-1, __m256i(raw))) << 16);
+        if constexpr (W == 16)
+            return V(Vector<uint32_t>(_mm512_maskz_cvtepu16_epi32(-1, __m256i(raw))) << 16);
 #endif
 #ifdef __AVX2__
         if constexpr (W == 8) return V(Vector<uint32_t>(_mm256_cvtepu16_epi32(__m128i(raw))) << 16);
@@ -95,8 +96,10 @@ struct Lanes {
 private:
     static JD_INLINE auto rounded(V value) {
 #ifdef __AVX512BF16__
-        if constexpr (W == 16) return _mm512_cvtneps_pbh(__m512(value));
-        else if constexpr (W == 8) return _mm256_cvtneps_pbh(__m256(value));
+        if constexpr (W == 16)
+            return _mm512_cvtneps_pbh(__m512(value));
+        else if constexpr (W == 8)
+            return _mm256_cvtneps_pbh(__m256(value));
         else
 #endif
             return __builtin_convertvector(bf16_bits<Vector<uint32_t>>(value), Vector<uint16_t>);

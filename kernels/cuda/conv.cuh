@@ -15,7 +15,8 @@ constexpr size_t kMaxWorkspace = size_t(1) << 30;
 constexpr int kCandidates = 8;
 
 inline void check(cudnnStatus_t status) {
-    if (status != CUDNN_STATUS_SUCCESS) throw std::runtime_error(std::string("cuDNN: ") + cudnnGetErrorString(status));
+    if (status != CUDNN_STATUS_SUCCESS)
+        throw std::runtime_error(std::string("cuDNN: ") + cudnnGetErrorString(status));
 }
 
 inline cudnnHandle_t handle() {
@@ -33,7 +34,8 @@ struct Plan {
     decltype(Ranked::algo) algorithm;
     size_t workspace = 0;
 
-    // rank(plan, &count, ranking) fills the ranking; measure(plan, &bytes) sizes plan.algorithm's workspace.
+    // rank(plan, &count, ranking) fills the ranking; measure(plan, &bytes) sizes plan.algorithm's
+    // workspace.
     template <class Rank, class Measure>
     Plan(const ConvShape& s, Rank rank, Measure measure) {
         auto type = sizeof(T) == 2 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
@@ -41,12 +43,16 @@ struct Plan {
         check(cudnnCreateTensorDescriptor(&y));
         check(cudnnCreateFilterDescriptor(&filter));
         check(cudnnCreateConvolutionDescriptor(&conv));
-        check(cudnnSetTensor4dDescriptor(x, CUDNN_TENSOR_NHWC, type, s.images, s.channels, s.height, s.width));
-        check(cudnnSetTensor4dDescriptor(y, CUDNN_TENSOR_NHWC, type, s.images, s.filters, s.out_height, s.out_width));
-        check(cudnnSetFilter4dDescriptor(filter, type, CUDNN_TENSOR_NHWC, s.filters, s.channels, s.rows, s.cols));
+        check(cudnnSetTensor4dDescriptor(x, CUDNN_TENSOR_NHWC, type, s.images, s.channels, s.height,
+                                         s.width));
+        check(cudnnSetTensor4dDescriptor(y, CUDNN_TENSOR_NHWC, type, s.images, s.filters,
+                                         s.out_height, s.out_width));
+        check(cudnnSetFilter4dDescriptor(filter, type, CUDNN_TENSOR_NHWC, s.filters, s.channels,
+                                         s.rows, s.cols));
         check(cudnnSetConvolution2dDescriptor(conv, s.padding, s.padding, s.stride, s.stride, 1, 1,
                                               CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-        check(cudnnSetConvolutionMathType(conv, sizeof(T) == 2 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH));
+        check(cudnnSetConvolutionMathType(
+            conv, sizeof(T) == 2 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH));
         Ranked ranking[kCandidates];
         int count = 0;
         check(rank(*this, &count, ranking));
@@ -54,7 +60,8 @@ struct Plan {
             if (ranking[i].status != CUDNN_STATUS_SUCCESS) continue;
             algorithm = ranking[i].algo;
             check(cudnnSetConvolutionMathType(conv, ranking[i].mathType));
-            if (measure(*this, &workspace) == CUDNN_STATUS_SUCCESS && workspace <= kMaxWorkspace) return;
+            if (measure(*this, &workspace) == CUDNN_STATUS_SUCCESS && workspace <= kMaxWorkspace)
+                return;
         }
         throw std::runtime_error("cuDNN has no algorithm for this convolution");
     }
@@ -78,26 +85,31 @@ const Plan<T, Ranked>& cached(const ConvShape& shape, Rank rank, Measure measure
 }  // namespace dnn
 
 template <class T>
-void convolve(const ConvShape& shape, const T* x, const T* filter, const float* bias, const T* residual,
-              bool rectify, T* y) {
+void convolve(const ConvShape& shape, const T* x, const T* filter, const float* bias,
+              const T* residual, bool rectify, T* y) {
     auto& plan = dnn::cached<T, cudnnConvolutionFwdAlgoPerf_t>(
         shape,
         [](auto& p, int* count, auto* ranking) {
-            return cudnnGetConvolutionForwardAlgorithm_v7(dnn::handle(), p.x, p.filter, p.conv, p.y, dnn::kCandidates, count, ranking);
+            return cudnnGetConvolutionForwardAlgorithm_v7(dnn::handle(), p.x, p.filter, p.conv, p.y,
+                                                          dnn::kCandidates, count, ranking);
         },
         [](auto& p, size_t* bytes) {
-            return cudnnGetConvolutionForwardWorkspaceSize(dnn::handle(), p.x, p.filter, p.conv, p.y, p.algorithm, bytes);
+            return cudnnGetConvolutionForwardWorkspaceSize(dnn::handle(), p.x, p.filter, p.conv,
+                                                           p.y, p.algorithm, bytes);
         });
     Scratch<char> work(plan.workspace);
-    dnn::check(cudnnConvolutionForward(dnn::handle(), &dnn::kOne, plan.x, x, plan.filter, filter, plan.conv,
-                                       plan.algorithm, work.get(), plan.workspace, &dnn::kZero, plan.y, y));
+    dnn::check(cudnnConvolutionForward(dnn::handle(), &dnn::kOne, plan.x, x, plan.filter, filter,
+                                       plan.conv, plan.algorithm, work.get(), plan.workspace,
+                                       &dnn::kZero, plan.y, y));
     if (!bias && !residual && !rectify) return;
     Index filters = shape.filters;
-    for_each_cell(shape.images * shape.out_height * shape.out_width, filters, [=] JD_BODY(Scalar lanes, Index row, Index o) {
-        Index i = row * filters + o;
-        float value = lanes.load(y + i) + (bias ? bias[o] : 0) + (residual ? lanes.load(residual + i) : 0);
-        lanes.store(y + i, rectify ? relu(value) : value);
-    });
+    for_each_cell(shape.images * shape.out_height * shape.out_width, filters,
+                  [=] JD_BODY(Scalar lanes, Index row, Index o) {
+                      Index i = row * filters + o;
+                      float value = lanes.load(y + i) + (bias ? bias[o] : 0) +
+                                    (residual ? lanes.load(residual + i) : 0);
+                      lanes.store(y + i, rectify ? relu(value) : value);
+                  });
 }
 
 template <class T>
@@ -105,14 +117,17 @@ void convolve_backward_data(const ConvShape& shape, const T* dy, const T* filter
     auto& plan = dnn::cached<T, cudnnConvolutionBwdDataAlgoPerf_t>(
         shape,
         [](auto& p, int* count, auto* ranking) {
-            return cudnnGetConvolutionBackwardDataAlgorithm_v7(dnn::handle(), p.filter, p.y, p.conv, p.x, dnn::kCandidates, count, ranking);
+            return cudnnGetConvolutionBackwardDataAlgorithm_v7(
+                dnn::handle(), p.filter, p.y, p.conv, p.x, dnn::kCandidates, count, ranking);
         },
         [](auto& p, size_t* bytes) {
-            return cudnnGetConvolutionBackwardDataWorkspaceSize(dnn::handle(), p.filter, p.y, p.conv, p.x, p.algorithm, bytes);
+            return cudnnGetConvolutionBackwardDataWorkspaceSize(dnn::handle(), p.filter, p.y,
+                                                                p.conv, p.x, p.algorithm, bytes);
         });
     Scratch<char> work(plan.workspace);
-    dnn::check(cudnnConvolutionBackwardData(dnn::handle(), &dnn::kOne, plan.filter, filter, plan.y, dy, plan.conv,
-                                            plan.algorithm, work.get(), plan.workspace, &dnn::kZero, plan.x, dx));
+    dnn::check(cudnnConvolutionBackwardData(dnn::handle(), &dnn::kOne, plan.filter, filter, plan.y,
+                                            dy, plan.conv, plan.algorithm, work.get(),
+                                            plan.workspace, &dnn::kZero, plan.x, dx));
 }
 
 template <class T>
@@ -120,16 +135,19 @@ void convolve_backward_filter(const ConvShape& shape, const T* dy, const T* x, f
     auto& plan = dnn::cached<T, cudnnConvolutionBwdFilterAlgoPerf_t>(
         shape,
         [](auto& p, int* count, auto* ranking) {
-            return cudnnGetConvolutionBackwardFilterAlgorithm_v7(dnn::handle(), p.x, p.y, p.conv, p.filter, dnn::kCandidates, count, ranking);
+            return cudnnGetConvolutionBackwardFilterAlgorithm_v7(
+                dnn::handle(), p.x, p.y, p.conv, p.filter, dnn::kCandidates, count, ranking);
         },
         [](auto& p, size_t* bytes) {
-            return cudnnGetConvolutionBackwardFilterWorkspaceSize(dnn::handle(), p.x, p.y, p.conv, p.filter, p.algorithm, bytes);
+            return cudnnGetConvolutionBackwardFilterWorkspaceSize(dnn::handle(), p.x, p.y, p.conv,
+                                                                  p.filter, p.algorithm, bytes);
         });
     Index size = shape.filters * shape.rows * shape.cols * shape.channels;
     Scratch<char> work(plan.workspace);
     Scratch<T> result(size);  // cuDNN writes the gradient in the activations' type
-    dnn::check(cudnnConvolutionBackwardFilter(dnn::handle(), &dnn::kOne, plan.x, x, plan.y, dy, plan.conv, plan.algorithm,
-                                              work.get(), plan.workspace, &dnn::kZero, plan.filter, result.get()));
+    dnn::check(cudnnConvolutionBackwardFilter(dnn::handle(), &dnn::kOne, plan.x, x, plan.y, dy,
+                                              plan.conv, plan.algorithm, work.get(), plan.workspace,
+                                              &dnn::kZero, plan.filter, result.get()));
     convert(result.get(), dfilter, size);
 }
 

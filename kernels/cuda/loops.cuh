@@ -18,7 +18,8 @@ using WideLanes = Lanes<1, E>;
 constexpr int kBlock = 256, kWarp = 32;
 
 inline void check(cudaError_t status) {
-    if (status != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
+    if (status != cudaSuccess)
+        throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
 // Kernels stride over the grid, so its size is only a matter of speed.
@@ -87,7 +88,8 @@ void scatter_cells(Index groups, Index rows, Index cols, Body body) {
 constexpr int kRun = 32;
 
 template <int K, class Body>
-__global__ void column_kernel(Index planes, Index rows, Index cols, int width, double* sums, Body body) {
+__global__ void column_kernel(Index planes, Index rows, Index cols, int width, double* sums,
+                              Body body) {
     __shared__ float shared[K][kBlock];
     int depth = kBlock / width;
     Index across = divide_up(cols, width), down = divide_up(rows, depth * kRun);
@@ -129,7 +131,8 @@ template <class Body>
 __global__ void row_kernel(Index rows, Index cols, float* sums, Body body) {
     for (Index row = thread_index() / kWarp; row < rows; row += thread_count() / kWarp) {
         double total = 0;
-        for (Index col = threadIdx.x % kWarp; col < cols; col += kWarp) total += body(Scalar(), row, col);
+        for (Index col = threadIdx.x % kWarp; col < cols; col += kWarp)
+            total += body(Scalar(), row, col);
         total = warp_sum(total);
         if (threadIdx.x % kWarp == 0) sums[row] = total;
     }

@@ -17,7 +17,8 @@ inline void argsort(uint64_t* keys, int* order, Index count) {
     for_each(count, [=] JD_BODY(Index i) { indices[i] = i; });
     size_t bytes = 0;
     auto sort = [&](void* memory) {
-        check(cub::DeviceRadixSort::SortPairs(memory, bytes, keys, sorted.get(), indices, order, int(count)));
+        check(cub::DeviceRadixSort::SortPairs(memory, bytes, keys, sorted.get(), indices, order,
+                                              int(count)));
     };
     sort(nullptr);
     sort(Scratch<char>(bytes).get());
@@ -25,9 +26,11 @@ inline void argsort(uint64_t* keys, int* order, Index count) {
 
 inline Index select_flagged(const int* values, const bool* flags, int* selected, Index count) {
     Scratch<int> length(1);
+    check(cudaMemsetAsync(length.get(), 0, sizeof(int)));
     size_t bytes = 0;
     auto select = [&](void* memory) {
-        check(cub::DeviceSelect::Flagged(memory, bytes, values, flags, selected, length.get(), int(count)));
+        check(cub::DeviceSelect::Flagged(memory, bytes, values, flags, selected, length.get(),
+                                         int(count)));
     };
     select(nullptr);
     select(Scratch<char>(bytes).get());

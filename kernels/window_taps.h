@@ -22,23 +22,29 @@ struct Windows {
 };
 
 struct WindowReaders {
-    const int32_t *starts, *readers;  // a cell's readers are the (position, tap) pairs from its start
+    const int32_t *starts,
+        *readers;  // a cell's readers are the (position, tap) pairs from its start
     Index positions, cells;
 
     WindowReaders(Tensor<int32_t> start_table, Tensor<int32_t> reader_table, Index position_count)
-        : starts(start_table.data), readers(reader_table.data), positions(position_count), cells(start_table.size - 1) {}
+        : starts(start_table.data),
+          readers(reader_table.data),
+          positions(position_count),
+          cells(start_table.size - 1) {}
 
     // Calls visit(position, tap) for each tap that reads a cell.
     template <class Visit>
     JD_INLINE void each_reader(Index cell, Visit visit) const {
         Index first = cell / cells * positions, own = cell % cells;
-        for (Index i = starts[own], end = starts[own + 1]; i < end; i++) visit(first + readers[2 * i], readers[2 * i + 1]);
+        for (Index i = starts[own], end = starts[own + 1]; i < end; i++)
+            visit(first + readers[2 * i], readers[2 * i + 1]);
     }
 };
 
 // queries: (N, H', W', R). keys: (N, H, W, R). differences: (N, H'W', taps, R).
 template <class T>
-void window_difference(Tensor<T> queries, Tensor<T> keys, Tensor<int32_t> sources, Tensor<T> differences) {
+void window_difference(Tensor<T> queries, Tensor<T> keys, Tensor<int32_t> sources,
+                       Tensor<T> differences) {
     Windows windows(sources, keys.dim(1) * keys.dim(2));
     Index channels = keys.cols();
     for_each_cell(queries.rows(), channels, [=] JD_BODY(auto lanes, Index position, Index c) {
@@ -57,7 +63,8 @@ void window_difference_backward(Tensor<T> gradient, Tensor<int32_t> starts, Tens
     Index taps = gradient.dim(2), channels = gradient.cols();
     for_each_cell(dqueries.rows(), channels, [=] JD_BODY(auto lanes, Index position, Index c) {
         auto sum = lanes.fill(0);
-        for (Index tap = 0; tap < taps; tap++) sum += lanes.load(gradient + ((position * taps + tap) * channels + c));
+        for (Index tap = 0; tap < taps; tap++)
+            sum += lanes.load(gradient + ((position * taps + tap) * channels + c));
         lanes.store(dqueries + (position * channels + c), sum);
     });
     for_each_cell(dkeys.rows(), channels, [=] JD_BODY(auto lanes, Index cell, Index c) {

@@ -1,0 +1,58 @@
+"""Has Jittor compile and link every kernel for sm_90, with no GPU. No kernel runs.
+
+Prints JSON: the compile flags, and the functions that were launched.
+"""
+
+import json
+import os
+
+import numpy as np
+from stub_root import stub_root
+
+from jdet_ses.runtime import cuda
+
+root = stub_root()
+cuda.gpu_name, cuda.build_root = lambda: "a stub GPU", lambda: root
+os.environ["JDET_SES_DEVICE"] = "cuda"
+
+
+def main():
+    from jdet_ses import ops
+    from jdet_ses.config.loading import load_config, load_recipe
+    from jdet_ses.engine.build import build_model
+    from jdet_ses.engine.optimizer import Optimizer
+    from jdet_ses.engine.step import train_step
+    from jdet_ses.layers import state
+    from jdet_ses.runtime import jt
+    from jdet_ses.structures import Batch
+
+    launched, code = set(), jt.code
+
+    def recording(*arguments, **named):
+        launched.add(named.get("cuda_src", "").partition("(")[0].removeprefix("jd::"))
+        return code(*arguments, **named)
+
+    jt.code = recording
+    images, labels = np.zeros((2, 64, 64, 3), np.uint8), np.zeros((2, 1), np.int32)
+    batch = Batch(images, labels, np.ones((2, 1, 5), np.float32))
+    detector = load_config("dota/s2anet_ses", ["model.backbone.depth=26", "model.width=32"])
+    for config in (load_recipe("generated").pretrain, detector):
+        for precision in ("bf16", "fp32"):
+            model = build_model(config.model, 3, precision)
+            optimizer = Optimizer(state.trainable(model), config.train, slow=())
+            train_step(model, optimizer, [batch, batch], rate=0.1, step=0)
+            state.set_training(model, False)
+            with jt.no_grad():
+                model.predict(images)
+    for iou, nms, width in [
+        (ops.rotated_iou, ops.rotated_nms, 5),
+        (ops.polygon_iou, ops.polygon_nms, 8),
+    ]:
+        for dtype in (np.float32, np.float64):
+            shapes = np.ones((4, width), dtype)
+            iou(shapes, shapes)
+            nms(shapes, np.ones(4), 0.5)
+    print(json.dumps({"flags": jt.flags.nvcc_flags, "launched": sorted(launched)}))
+
+
+main()

@@ -1,0 +1,97 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from jdet_ses.runtime import cuda, jt
+from jdet_ses.runtime.arrays import to_var
+
+SIDE_EFFECTS = """
+import json, logging, os, resource, signal, socket, ssl, subprocess, sys
+import numpy as np
+
+def state():
+    context = ssl._create_default_https_context()
+    return {
+        "https": [context.check_hostname, context.verify_mode == ssl.CERT_REQUIRED],
+        "denormal": bool(np.float32(1e-38) / np.float32(100) > 0),
+        "limits": [sys.getrecursionlimit(), resource.getrlimit(resource.RLIMIT_STACK)],
+        "environment": dict(os.environ),
+        "modules": [name for name in ("torch", "cupy") if name in sys.modules],
+    }
+
+connections = []
+sys.addaudithook(lambda event, _: connections.append(event) if event == "socket.connect" else None)
+logging.basicConfig(level="INFO")
+before = state()
+from jdet_ses import ops
+ops.rotated_iou(np.ones((1, 5)), np.ones((1, 5)))
+subprocess.run(["sh", "-c", "kill -KILL $$"])
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print(json.dumps({"before": before, "after": state(), "connections": connections}))
+"""
+
+
+def python(code, **environment):
+    command, environment = [sys.executable, "-c", code], os.environ | environment
+    return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+
+
+def test_importing_leaves_the_process_as_it_was():
+    done = python(SIDE_EFFECTS)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["after"] == result["before"]
+    assert result["after"]["https"] == [True, True] and result["after"]["denormal"]
+    assert result["connections"] == []
+    assert "Running on " in done.stderr
+
+
+def test_help_does_not_import_jittor():
+    done = python(
+        "import sys; from jdet_ses.cli import main, COMMANDS\n"
+        "for command in [(), *zip(COMMANDS)]: main([*command, '--help'], standalone_mode=False)\n"
+        "print('jittor' in sys.modules)"
+    )
+    assert done.stdout.count("Usage:") == 9 and done.stdout.endswith("False\n")
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        ({"JDET_SES_DEVICE": "tpu"}, "Set it to auto, cpu or cuda"),
+        ({"JDET_SES_DEVICE": "cuda", "CUDA_VISIBLE_DEVICES": ""}, "reports no GPU"),
+        ({"PATH": ""}, "g++ was not found"),
+    ],
+)
+def test_a_machine_that_lacks_something_is_told_what(environment, message):
+    assert message in python("import jdet_ses.ops", **environment).stderr
+
+
+def test_a_gpu_without_its_libraries_is_named_and_passed_over(monkeypatch, caplog):
+    from jdet_ses.errors import SetupError
+    from jdet_ses.runtime.startup import _chosen_cuda_root
+
+    def no_root():
+        raise SetupError("nvcc was not found.")
+
+    monkeypatch.delenv("JDET_SES_DEVICE", raising=False)
+    monkeypatch.setattr(cuda, "gpu_name", lambda: "H100")
+    monkeypatch.setattr(cuda, "build_root", lambda: "root")
+    assert _chosen_cuda_root() == "root"
+    monkeypatch.setattr(cuda, "build_root", no_root)
+    assert _chosen_cuda_root() is None
+    assert "H100" in caplog.text and "nvcc was not found" in caplog.text
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32, np.uint8])
+def test_arrays_cross_into_jittor_unchanged(dtype):
+    array = (np.arange(12).reshape(3, 4).T / 3).astype(dtype)
+    back = to_var(array).numpy()
+    assert back.dtype == dtype and (back == array).all()
+    assert jt.flags.auto_convert_64_to_32

@@ -1,0 +1,172 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+
+import jdet_ses
+from jdet_ses.config.loading import load_config, load_recipe, with_init, with_overrides
+from jdet_ses.data.datasets import training_set
+from jdet_ses.data.synthetic import generate_dota
+from jdet_ses.engine import train as engine
+from jdet_ses.engine.build import build_model
+from jdet_ses.engine.checkpoint import load_checkpoint
+from jdet_ses.engine.optimizer import Optimizer
+from jdet_ses.engine.run_folder import RunFolder
+from jdet_ses.errors import CheckpointError, ConfigError
+from jdet_ses.layers import state
+from jdet_ses.layers.norm import use_stored_statistics
+from jdet_ses.structures import Batch
+
+SMALL = [
+    "train.steps=6",
+    "train.batch_size=4",
+    "train.checkpoint_every=2",
+    "train.warmup_steps=0",
+    "model.width=32",
+    "model.backbone.widths=[32, 32, 32, 32, 32]",
+    "model.backbone.ses.noise_variance=0.01",
+    "data.empty_tiles=keep",
+]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dota")
+    generate_dota(root, train_scenes=12, val_scenes=2, size=128, seed=0)
+    return root
+
+
+def train(data, out, *overrides, init=None):
+    config = with_overrides(load_recipe("generated").finetune, [*SMALL, *overrides])
+    config = with_init(config, str(init)) if init else config
+    engine.train(config, training_set(data, config.data), out)
+    return load_checkpoint(out / "last.safetensors")
+
+
+def metrics(out):
+    return [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def finished(data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    train(data, out)
+    return out
+
+
+def test_a_run_leaves_its_config_classes_and_metrics(finished):
+    checkpoint = load_checkpoint(finished / "last.safetensors")
+    assert checkpoint.run.class_names == ("plane", "large-vehicle", "ship", "tennis-court")
+    assert checkpoint.run.finished and checkpoint.run.config.model.width == 32
+    assert checkpoint.optimizer == {}
+    records = metrics(finished)
+    assert [record["step"] for record in records] == [1, 2, 3, 4, 5, 6]
+    assert records[0]["losses"].keys() == {"fam_class", "fam_box", "odm_class", "odm_box"}
+
+
+def test_an_interrupted_run_continues_to_the_same_weights(data, finished, tmp_path, monkeypatch):
+    step = engine.train_step
+
+    def interrupted(*arguments):
+        if arguments[-1] == 3:
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(engine, "train_step", interrupted)
+        train(data, tmp_path)
+    assert load_checkpoint(tmp_path / "last.safetensors").run.step == 2
+    resumed = train(data, tmp_path, "train.workers=1")
+    for name, array in load_checkpoint(finished / "last.safetensors").model.items():
+        np.testing.assert_array_equal(resumed.model[name], array, name)
+    assert [r["loss"] for r in metrics(tmp_path)] == [r["loss"] for r in metrics(finished)]
+
+
+def test_accumulation_gives_the_whole_batch_its_update():
+    config = load_config("imagenet/ses_net10", ["model.backbone.widths=[32, 32, 32, 32, 32]"])
+    images = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)
+    labels, results = np.arange(5, dtype=np.int32)[:, None], []
+    for parts in ([slice(5)], [slice(2), slice(2, 4), slice(4, 5)]):
+        state.seed(0)
+        model = build_model(config.model, 5)
+        use_stored_statistics(model)  # batch statistics belong to each pass
+        optimizer = Optimizer(state.trainable(model), config.train, slow=())
+        passes = [Batch(images[part], labels[part]) for part in parts]
+        losses, norm = engine.train_step(model, optimizer, passes, rate=1.0, step=0)
+        results.append(np.r_[losses["class"], norm, model.backbone.conv.weight.numpy().ravel()])
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
+
+
+def test_a_finished_run_is_left_alone_and_another_run_is_refused(data, finished, tmp_path):
+    before = {path: path.read_bytes() for path in finished.glob("[!.]*")}
+    train(data, finished)
+    with pytest.raises(CheckpointError, match=r"train\.lr was 0\.002 and is now 0\.5"):
+        train(data, finished, "train.lr=0.5")
+    with pytest.raises(CheckpointError, match="started from other weights"):
+        train(data, finished, init=finished / "last.safetensors")
+    generate_dota(tmp_path, train_scenes=12, val_scenes=1, size=128, seed=1)
+    with pytest.raises(CheckpointError, match="other data"):
+        train(tmp_path, finished)
+    with RunFolder(finished).held(), pytest.raises(CheckpointError, match="in use"):
+        train(data, finished)
+    assert {path: path.read_bytes() for path in finished.glob("[!.]*")} == before
+
+
+def test_finetuning_on_other_classes_keeps_what_it_froze(data, finished, tmp_path):
+    mine = shutil.copytree(data, tmp_path / "mine")
+    for path in mine.glob("train/labelTxt/*"):
+        path.write_text(path.read_text().replace("ship", "plane"))
+    start = load_checkpoint(finished / "last.safetensors").model
+    tuned = train(mine, tmp_path / "out", "model.freeze=true", init=finished / "last.safetensors")
+    assert len(tuned.run.class_names) == len(tuned.model["odm_class.output.bias"]) == 3
+    same = {name for name in start if np.array_equal(start[name], tuned.model[name])}
+    frozen = ("backbone.conv.", "backbone.bn.", "backbone.stages.0.", "backbone.stages.1.")
+    assert {name for name in start if name.startswith(frozen)} <= same
+    assert "backbone.stages.2.bn.running_var" in same
+    assert not same & {"backbone.stages.2.bn.weight", "backbone.stages.2.blocks.0.bn2.running_var"}
+
+
+def test_random_weights_are_not_frozen(data, tmp_path):
+    with pytest.raises(ConfigError, match="would freeze random weights"):
+        train(data, tmp_path, "model.freeze=true")
+
+
+def test_divergence_stops_the_run_before_it_is_saved(data, tmp_path):
+    with pytest.raises(ConfigError, match="diverged at step 2"):
+        train(data, tmp_path, "train.lr=1e30")
+    assert not (tmp_path / "last.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda tensors, _: tensors.pop("model.align.weight"), r"1 missing \(align.weight\)"),
+        (lambda tensors, _: tensors.update({"model.x": np.ones(1)}), r"1 unexpected \(x\)"),
+        (lambda tensors, _: tensors.update({"model.orient.bias": np.ones(3)}), r"not \(32,\)"),
+        (lambda _, metadata: metadata.update({"jdet_ses.format": "2"}), "format 2.*Upgrade"),
+        (lambda _, metadata: metadata.update({"jdet_ses.run": "{}"}), "config is not understood"),
+        (lambda _, metadata: metadata.pop("jdet_ses.format"), "no jdet_ses config"),
+    ],
+)  # fmt: skip
+def test_loading_is_strict(finished, tmp_path, damage, message):
+    source, path = finished / "last.safetensors", tmp_path / "damaged.safetensors"
+    tensors, metadata = (
+        safetensors.numpy.load_file(source),
+        safetensors.safe_open(source, "np").metadata(),
+    )
+    damage(tensors, metadata)
+    safetensors.numpy.save_file(tensors, path, metadata)
+    with pytest.raises(CheckpointError, match=message):
+        jdet_ses.load(path)
+
+
+def test_a_truncated_or_absent_checkpoint_is_named(finished, tmp_path):
+    path = tmp_path / "cut.safetensors"
+    with pytest.raises(CheckpointError, match=r"cut\.safetensors is not a file"):
+        jdet_ses.load(path)
+    path.write_bytes((finished / "last.safetensors").read_bytes()[:-100])
+    with pytest.raises(CheckpointError, match="cut short"):
+        jdet_ses.load(path)
