@@ -31,6 +31,7 @@ def test_every_kernel_compiles_for_sm_90():
     assert done.returncode == 0, done.stderr[-6000:]
     result = json.loads(done.stdout.splitlines()[-1])
     assert "-code=sm_90" in result["flags"] and "fast_math" not in result["flags"]
+    assert "cross-execution-space-call" in result["flags"]
     expected = entry_points()
     assert {"nms", "ses_attend_backward", "conv_backward_weight"} <= expected
     assert expected <= {name.partition("<")[0] for name in result["launched"]}

@@ -26,6 +26,9 @@ def main():
     from jdet_ses.runtime import jt
     from jdet_ses.structures import Batch
 
+    # Jittor silences nvcc, which only warns when shared code calls a host function on the device.
+    strict = " --Werror=cross-execution-space-call "
+    jt.flags.nvcc_flags = jt.flags.nvcc_flags.replace(" -w ", strict)
     launched, code = set(), jt.code
 
     def recording(*arguments, **named):
