@@ -6,8 +6,10 @@ import sys
 import numpy as np
 import pytest
 
+from jdet_ses.errors import SetupError
 from jdet_ses.runtime import cuda, jt
 from jdet_ses.runtime.arrays import to_var
+from jdet_ses.runtime.startup import _chosen_cuda_root
 
 SIDE_EFFECTS = """
 import json, logging, os, resource, signal, socket, ssl, subprocess, sys
@@ -27,8 +29,8 @@ connections = []
 sys.addaudithook(lambda event, _: connections.append(event) if event == "socket.connect" else None)
 logging.basicConfig(level="INFO")
 before = state()
-from jdet_ses import ops
-ops.rotated_iou(np.ones((1, 5)), np.ones((1, 5)))
+import jdet_ses
+jdet_ses.ops.rotated_iou(np.ones((1, 5)), np.ones((1, 5)))
 subprocess.run(["sh", "-c", "kill -KILL $$"])
 try:
     signal.raise_signal(signal.SIGINT)
@@ -74,9 +76,6 @@ def test_a_machine_that_lacks_something_is_told_what(environment, message):
 
 
 def test_a_gpu_without_its_libraries_is_named_and_passed_over(monkeypatch, caplog):
-    from jdet_ses.errors import SetupError
-    from jdet_ses.runtime.startup import _chosen_cuda_root
-
     def no_root():
         raise SetupError("nvcc was not found.")
 

@@ -121,3 +121,5 @@ def test_impossible_layers_are_refused():
         SESLayer(32, 16, 4)
     with pytest.raises(ValueError, match="padding is 0"):
         SESLayer(32, 16, 3, padding=0)
+    with pytest.raises(TypeError, match="but got float64"):
+        SESLayer(32, 16, 3)(jt.empty((1, 32, 4, 4), "float64"))

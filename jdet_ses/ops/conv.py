@@ -21,6 +21,11 @@ def conv2d(
     x: (N, H, W, C). weight: (O, k, k, C) float32 with k odd. scale and bias: (O,) float32.
     The result has x's dtype.
     """
+    if str(x.dtype) not in ("float32", "bfloat16") or str(weight.dtype) != "float32":
+        raise TypeError(
+            "A convolution takes float32 or bfloat16 inputs and float32 weights, "
+            f"but got {x.dtype} and {weight.dtype}."
+        )
     filters, size, _, channels = weight.shape
     require_shape("x", x, None, None, None, channels)
     images, height, width, _ = x.shape
