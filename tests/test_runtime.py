@@ -68,6 +68,7 @@ def test_help_does_not_import_jittor():
     [
         ({"JDET_SES_DEVICE": "tpu"}, "Set it to auto, cpu or cuda"),
         ({"JDET_SES_DEVICE": "cuda", "CUDA_VISIBLE_DEVICES": ""}, "reports no GPU"),
+        ({"JDET_SES_CACHE": "my cache"}, "Set JDET_SES_CACHE to a folder without one"),
         ({"PATH": ""}, "g++ was not found"),
     ],
 )

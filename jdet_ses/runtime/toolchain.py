@@ -69,7 +69,9 @@ def set_kernel_flags(flags: Any) -> None:
         + include
     )
     direct = _DIRECT_COMPILE.format(python=shlex.quote(sys.executable))
-    flags.python_path = f'"{_script("compile", direct)}"'
+    flags.python_path = str(_script("compile", direct))
+    if " " in flags.jittor_path:
+        flags.jittor_path = str(_link("jittor", flags.jittor_path))
 
 
 def _onednn_flags() -> str:
@@ -84,9 +86,28 @@ def _onednn_flags() -> str:
 
 
 def _script(name: str, text: str) -> Path:
-    path = cache_dir() / "toolchain" / f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+    path = _stored(name, text)
     if not path.exists():
         with replacing(path) as scratch:
             scratch.write_text(text)
             scratch.chmod(0o755)
     return path
+
+
+def _link(name: str, target: str) -> Path:
+    path = _stored(name, target)
+    with suppress(FileExistsError):
+        path.symlink_to(target)
+    return path
+
+
+def _stored(name: str, content: str) -> Path:
+    """A place named after its content, which Jittor can put in a command without quoting it."""
+    folder = cache_dir() / "toolchain"
+    if " " in str(folder):
+        raise SetupError(
+            f"Jittor cannot run tools from {folder}, because the path has a space. "
+            "Set JDET_SES_CACHE to a folder without one."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{name}_{hashlib.sha256(content.encode()).hexdigest()[:10]}"
