@@ -20,10 +20,6 @@ def randn(rng, *shape):
     return (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
 
 
-def values_of(var):
-    return cast(var, "float32").numpy()
-
-
 def assert_close(actual, expected, tolerance):
     assert actual.shape == expected.shape
     scale = np.abs(expected).max(initial=1e-3)

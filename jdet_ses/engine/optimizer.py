@@ -52,18 +52,14 @@ class Optimizer:
 
     def update(self, gradients: Sequence[jt.Var], rate: float, step: int) -> jt.Var:
         """Queue the update after `step` earlier ones. Returns the gradients' unclipped norm."""
-        with jt.no_grad():
-            factor, norm = clip_factor(gradients, self.config.clip)
-            updates: list[tuple[jt.Var, jt.Var]] = []
-            for (name, weight), gradient in zip(self.parameters.items(), gradients, strict=True):
-                state = [weight, *(self.moments[f"{name}.{key}"] for key in self._moment_names)]
-                scale = self.config.backbone_lr_scale if name in self.slow else 1
-                numbers = rate * scale, *self._settings(weight, step)
-                kind = self.config.optimizer.kind
-                updated = optimizer_step(kind, gradient, factor, state, *numbers)
-                updates += zip(state, updated, strict=True)
-        for var, values in updates:
-            assign(var, values)
+        factor, norm = clip_factor(gradients, self.config.clip)
+        for (name, weight), gradient in zip(self.parameters.items(), gradients, strict=True):
+            state = [weight, *(self.moments[f"{name}.{key}"] for key in self._moment_names)]
+            scale = self.config.backbone_lr_scale if name in self.slow else 1
+            numbers = rate * scale, *self._settings(weight, step)
+            updated = optimizer_step(self.config.optimizer.kind, gradient, factor, state, *numbers)
+            for var, values in zip(state, updated, strict=True):
+                assign(var, values)
         return norm
 
     def _settings(self, weight: jt.Var, step: int) -> tuple[float, ...]:

@@ -24,10 +24,7 @@ def assign_max_iou(anchors: jt.Var, boxes: jt.Var, positive: float, negative: fl
     require_shape("boxes", boxes, None, None, 5)
     _require_anchors(anchors, boxes.shape[0])
     output = ((boxes.shape[0], anchors.shape[1]), "int32")
-    with jt.no_grad():
-        return launch("assign.h", "assign_max_iou", [anchors, boxes], [output], positive, negative)[
-            0
-        ]
+    return launch("assign.h", "assign_max_iou", [anchors, boxes], [output], positive, negative)[0]
 
 
 def encode_targets(anchors: jt.Var, matches: jt.Var, boxes: jt.Var, labels: jt.Var) -> list[jt.Var]:
@@ -37,16 +34,11 @@ def encode_targets(anchors: jt.Var, matches: jt.Var, boxes: jt.Var, labels: jt.V
     require_shape("labels", labels, images, None)
     require_shape("boxes", boxes, *labels.shape, 5)
     outputs = [like(matches), ((images, count, 5), "float32")]
-    with jt.no_grad():
-        return launch("coder.h", "encode_targets", [anchors, matches, boxes, labels], outputs)
+    return launch("coder.h", "encode_targets", [anchors, matches, boxes, labels], outputs)
 
 
 def decode_boxes(anchors: jt.Var, deltas: jt.Var, max_log_ratio: float) -> jt.Var:
     """The (N, A, 5) boxes that (N, A, 5) deltas stand for."""
     require_shape("deltas", deltas, None, None, 5)
     _require_anchors(anchors, *deltas.shape[:2])
-    with jt.no_grad():
-        (boxes,) = launch(
-            "coder.h", "decode_boxes", [anchors, deltas], [like(deltas)], max_log_ratio
-        )
-    return boxes
+    return launch("coder.h", "decode_boxes", [anchors, deltas], [like(deltas)], max_log_ratio)[0]

@@ -56,8 +56,8 @@ class _BatchNorm(jt.Function):
             EPSILON,
             MOMENTUM,
         )
-        self.saved, self.modes = [x, weight, bias, added, moments.stop_grad()], modes
-        self.next_statistics = next_mean.stop_grad(), next_variance.stop_grad()
+        self.saved, self.modes = [x, weight, bias, added, moments], modes
+        self.next_statistics = next_mean, next_variance
         return y
 
     def grad(self, dy: jt.Var) -> list[jt.Var | None]:

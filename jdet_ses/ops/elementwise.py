@@ -29,7 +29,7 @@ def standardize(pixels: jt.Var, mean: jt.Var, deviation: jt.Var, dtype: str) -> 
     """(pixels − mean) / deviation for uint8 (N, H, W, C) images."""
     require_shape("The images", pixels, None, None, None, mean.numel())
     operands = [pixels, mean, deviation]
-    return launch(_HEADER, "standardize", operands, [like(pixels, dtype)])[0].stop_grad()
+    return launch(_HEADER, "standardize", operands, [like(pixels, dtype)])[0]
 
 
 def add_noise(x: jt.Var, variance: float, seed: int) -> jt.Var:

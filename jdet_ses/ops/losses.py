@@ -28,7 +28,7 @@ def cross_entropy(logits: jt.Var, labels: jt.Var, smoothing: float) -> jt.Var:
 
 def count_positives(classes: jt.Var) -> jt.Var:
     """The sum over images of max(anchors that have a class, 1)."""
-    return launch("losses.h", "count_positives", [classes], [_SCALAR])[0].stop_grad()
+    return launch("losses.h", "count_positives", [classes], [_SCALAR])[0]
 
 
 class _Loss(jt.Function):
@@ -36,8 +36,7 @@ class _Loss(jt.Function):
         self, predicted: jt.Var, kernel: str, targets: list[jt.Var], parameter: float
     ) -> jt.Var:
         outputs = [_SCALAR, like(predicted)]
-        loss, gradient = launch("losses.h", kernel, [predicted, *targets], outputs, parameter)
-        self.gradient = gradient.stop_grad()
+        loss, self.gradient = launch("losses.h", kernel, [predicted, *targets], outputs, parameter)
         return loss
 
     def grad(self, dloss: jt.Var) -> jt.Var:

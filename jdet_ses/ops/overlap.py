@@ -44,8 +44,7 @@ def _iou(kind: str, a: Any, b: Any) -> Any:
     dtype = _float_type(a, b)
     first, second = _shapes("a", a, kind, dtype), _shapes("b", b, kind, dtype)
     output = ((first.shape[0], second.shape[0]), dtype)
-    with jt.no_grad():
-        (iou,) = launch("iou.h", f"pairwise_iou<jd::{kind}>", [first, second], [output])
+    (iou,) = launch("iou.h", f"pairwise_iou<jd::{kind}>", [first, second], [output])
     return iou if _any_var(a, b) else to_array(iou)
 
 
@@ -62,11 +61,11 @@ def _nms(kind: str, shapes: Any, scores: Any, threshold: float, labels: Any) -> 
     groups = _as_var(labels, "int32")
     require_shape("scores", ranking, count)
     require_shape("labels", groups, count)
-    kept = to_var(np.zeros(0, np.int32))
     if count:
         operands, output = [inputs, ranking, groups], ((-count,), "int32")
-        with jt.no_grad():
-            (kept,) = launch("nms.h", f"nms<jd::{kind}>", operands, [output], threshold)
+        (kept,) = launch("nms.h", f"nms<jd::{kind}>", operands, [output], threshold)
+    else:
+        kept = to_var(np.zeros(0, np.int32))
     return kept if _any_var(shapes, scores) else kept.numpy().astype(np.int64)
 
 

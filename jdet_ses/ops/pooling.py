@@ -48,10 +48,9 @@ class _Maximum(jt.Function):
         window: tuple[int, ...],
     ) -> jt.Var:
         self.kernel, self.input, self.window = kernel, like(x), window
-        y, winners = launch(
+        y, self.winners = launch(
             _HEADER, kernel, [x], [(shape, x.dtype), (shape, winner_dtype)], *window
         )
-        self.winners = winners.stop_grad()
         return y
 
     def grad(self, dy: jt.Var) -> list[jt.Var]:

@@ -9,7 +9,7 @@ def box_taps(boxes: jt.Var, stride: int) -> jt.Var:
     """A 3×3 grid on each box: (N, H, W, 5) in pixels -> (N, H, W, 9, 2) as (x, y) in cells."""
     require_shape("boxes", boxes, None, None, None, 5)
     output = ((*boxes.shape[:3], 9, 2), "float32")
-    return launch("sampling.h", "box_taps", [boxes], [output], stride)[0].stop_grad()
+    return launch("sampling.h", "box_taps", [boxes], [output], stride)[0]
 
 
 def sample(features: jt.Var, points: jt.Var) -> jt.Var:

@@ -87,7 +87,7 @@ class _Attend(jt.Function):
         self.share, self.windows = weight.shape[3] - taps, windows
         self.saved = [values, weight, bias]
         self.inputs = [like(operand) for operand in (logits, *self.saved)]
-        result, features = launch(
+        result, self.features = launch(
             "ses.h",
             f"ses_attend<{self.share}>",
             [logits, *self.saved, windows.sources],
@@ -96,7 +96,6 @@ class _Attend(jt.Function):
                 ((images, positions, self.share + taps, masks), values.dtype),
             ],
         )
-        self.features = features.stop_grad()
         return result
 
     def grad(self, dy: jt.Var) -> list[jt.Var]:

@@ -40,7 +40,7 @@ def launch(
         len(numbers),
     )
     include = _include(header)
-    return jt.code(
+    results = jt.code(
         [tuple(shape) for shape in shapes],
         list(dtypes),
         list(inputs),
@@ -50,6 +50,7 @@ def launch(
         cuda_src=source,
         data={f"n{i}": float(number) for i, number in enumerate(numbers)},
     )
+    return [result.stop_grad() for result in results]
 
 
 @cache
