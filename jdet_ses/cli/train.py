@@ -25,6 +25,7 @@ def train(
     """
     from jdet_ses.config.loading import load_config, with_init
     from jdet_ses.data.datasets import training_set
+    from jdet_ses.engine.run_folder import RunFolder
 
     settings = load_config(config, overrides)
     if init is not None:
@@ -34,6 +35,6 @@ def train(
     from jdet_ses.engine import train as engine  # imports Jittor, once the data is known to be good
 
     run = engine.train(settings, dataset, out)
-    checkpoint = out / "last.safetensors"
+    checkpoint = RunFolder(out).checkpoint
     result = {"checkpoint": str(checkpoint), "steps": run.steps, "seconds": run.seconds}
     click.echo(json.dumps(result) if as_json else f"Trained {run.steps:,} steps: {checkpoint}")

@@ -98,20 +98,25 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def _archive_path(image: Path, annotations: Annotations, config: DotaConfig) -> Path:
+def scene_state(image: Path, annotations: Annotations) -> str:
+    """A digest that changes when a scene's image or labels do."""
     try:
         status = image.stat()
     except OSError as error:
         raise DataError(f"{image}: cannot read this image: {error.strerror}.") from error
-    keeps_empty = config.empty_tiles == "keep"
-    tiling = _digest(_FORMAT, config.overlap_pixels, config.scales, keeps_empty)
-    state = _digest(
+    return _digest(
         status.st_size,
         status.st_mtime_ns,
         annotations.polygons.tobytes(),
         annotations.names,
         annotations.difficult.tolist(),
     )
+
+
+def _archive_path(image: Path, annotations: Annotations, config: DotaConfig) -> Path:
+    state = scene_state(image, annotations)
+    keeps_empty = config.empty_tiles == "keep"
+    tiling = _digest(_FORMAT, config.overlap_pixels, config.scales, keeps_empty)
     scene = _digest(str(image.parent.resolve() / image.name))
     return tile_cache_dir() / f"{config.tile_size}px-{tiling}" / scene / f"{state}.zip"
 

@@ -9,12 +9,13 @@ from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.datasets import validation_images
 from jdet_ses.data.detection_files import by_class
 from jdet_ses.data.dota import Scene, read_split
+from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.loader import ordered_batches
 from jdet_ses.engine.predict import Detector, ImageClassifier
 from jdet_ses.engine.train import loader_workers
 from jdet_ses.metrics.classification import ClassificationScore, top_k_hits
 from jdet_ses.metrics.detection import DetectionScore, score_detections
-from jdet_ses.structures import Detections
+from jdet_ses.structures import ClassDetections, Detections
 
 _BATCH_SIZE = 32
 
@@ -22,18 +23,19 @@ _BATCH_SIZE = 32
 def evaluate(
     trained: Detector | ImageClassifier, root: Path
 ) -> ClassificationScore | DetectionScore:
+    data = trained.config.data
     if isinstance(trained, ImageClassifier):
-        return score_classifier(trained, root)
-    assert isinstance(trained.config.data, DotaConfig)
-    scenes = read_split(root, trained.config.data.val_split)
+        assert isinstance(data, ImageNetConfig)
+        return score_classifier(trained, validation_images(root, data, trained.class_names))
+    assert isinstance(data, DotaConfig)
+    scenes = read_split(root, data.val_split)
     found = detect_all(trained, {scene.name: scene.image for scene in scenes})
-    return score_scenes(found, scenes, trained.class_names)
+    return score_scenes(by_class(found, trained.class_names), scenes)
 
 
-def score_classifier(classifier: ImageClassifier, root: Path) -> ClassificationScore:
+def score_classifier(classifier: ImageClassifier, images: ImageFolders) -> ClassificationScore:
     data = classifier.config.data
     assert isinstance(data, ImageNetConfig)
-    images = validation_images(root, data, classifier.class_names)
     workers = loader_workers(classifier.config.train.workers)
     top1 = top5 = 0
     with tqdm(desc="Classifying", total=len(images), unit="image", mininterval=1) as bar:
@@ -54,8 +56,5 @@ def detect_all(detector: Detector, images: Mapping[str, Path]) -> dict[str, Dete
     return {name: detector.predict(path) for name, path in progress}
 
 
-def score_scenes(
-    found: Mapping[str, Detections], scenes: Sequence[Scene], class_names: Sequence[str]
-) -> DetectionScore:
-    truth = {scene.name: scene.annotations for scene in scenes}
-    return score_detections(by_class(found, class_names), truth)
+def score_scenes(found: Mapping[str, ClassDetections], scenes: Sequence[Scene]) -> DetectionScore:
+    return score_detections(found, {scene.name: scene.annotations for scene in scenes})

@@ -28,20 +28,21 @@ log = logging.getLogger(__name__)
 
 def train(config: Config, dataset: TrainingSet, out: Path) -> RunState:
     """Train into `out`, or continue the run there. A finished run is left as it is."""
-    folder = RunFolder(out)
+    folder, data_digest = RunFolder(out), dataset.digest()
     with folder.held():
-        earlier = folder.earlier(config, dataset.digest())
+        earlier = folder.earlier(config, data_digest)
         if earlier and earlier.run.finished:
             log.info("%s has already finished its %d steps.", out, earlier.run.steps)
             return earlier.run
         state.seed(config.train.seed)
         model = build_model(config.model, len(dataset.class_names), config.train.precision)
-        run = earlier.run if earlier else _begin(config, model, dataset)
+        run = earlier.run if earlier else _begin(config, model, dataset, data_digest)
         optimizer = Optimizer(state.trainable(model), config.train, run.pretrained)
         if earlier:
             load_strictly(model.state_dict(), earlier.model, folder.checkpoint)
             load_strictly(optimizer.moments, earlier.optimizer, folder.checkpoint)
             log.info("Continuing %s from step %d.", out, run.step)
+        del earlier  # a second copy of the weights and moments
         folder.rewind_metrics(run.step)
         return _loop(run.model_copy(update={"config": config}), model, optimizer, dataset, folder)
 
@@ -53,7 +54,7 @@ def loader_workers(setting: int | str) -> int:
     return min(cpu_count() - 1, 16) if jt.flags.use_cuda else cpu_count() // 8
 
 
-def _begin(config: Config, model: Model, dataset: TrainingSet) -> RunState:
+def _begin(config: Config, model: Model, dataset: TrainingSet, data_digest: str) -> RunState:
     settings = config.train
     filled = initialize(model, settings.init, dataset.class_names) if settings.init else []
     if not filled and getattr(config.model, "freeze", False):
@@ -67,7 +68,7 @@ def _begin(config: Config, model: Model, dataset: TrainingSet) -> RunState:
         step=0,
         steps=settings.steps or math.ceil(settings.epochs * len(dataset) / settings.batch_size),
         seconds=0,
-        data_digest=dataset.digest(),
+        data_digest=data_digest,
         init_digest=init_digest(settings.init),
         pretrained=tuple(name for name in filled if name.startswith("backbone.")),
     )

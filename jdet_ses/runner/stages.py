@@ -15,7 +15,10 @@ from jdet_ses.config.loading import with_init
 from jdet_ses.data.datasets import training_set, validation_images
 from jdet_ses.data.detection_files import by_class, write_detections
 from jdet_ses.data.dota import Scene, read_split
+from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.images import read_image
+from jdet_ses.data.tile_cache import scene_state
+from jdet_ses.engine.run_folder import RunFolder
 from jdet_ses.files import replacing
 from jdet_ses.reports.pictures import draw_detections
 from jdet_ses.reports.run_report import write_run_report
@@ -32,6 +35,7 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     first, second = recipe.pretrain, recipe.finetune
     assert isinstance(first.data, ImageNetConfig) and isinstance(second.data, DotaConfig)
     out = out.resolve()
+    runs = {stage: RunFolder(out / stage) for stage in ("pretrain", "finetune")}
 
     # All the data is checked first, so that a bad label cannot surface after days of pretraining.
     images = training_set(imagenet, first.data)
@@ -42,13 +46,14 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     from jdet_ses.engine.train import train  # imports Jittor
 
     log.info("Stage 1 of 3: pretraining on %s.", imagenet)
-    pretrained = train(first, images, out / "pretrain")
+    pretrained = train(first, images, runs["pretrain"].path)
     log.info("Stage 2 of 3: finetuning on %s.", dota)
-    second = with_init(second, str(out / "pretrain/last.safetensors"))
-    finetuned = train(second, tiles, out / "finetune")
+    second = with_init(second, str(runs["pretrain"].checkpoint))
+    finetuned = train(second, tiles, runs["finetune"].path)
 
     log.info("Stage 3 of 3: evaluating.")
-    inputs = pretrained, finetuned, val_images.digest(), [_state(scene) for scene in scenes], out
+    states = [(s.image.resolve(), scene_state(s.image, s.annotations)) for s in scenes]
+    inputs = pretrained, finetuned, val_images.digest(), states, out
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
     summary = out / "report.json"
     report = json.loads(summary.read_bytes()) if summary.exists() else {}
@@ -59,38 +64,36 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
         "Pretraining": f"{pretrained.steps:,} steps in {pretrained.seconds:,.0f} s on {imagenet}",
         "Finetuning": f"{finetuned.steps:,} steps in {finetuned.seconds:,.0f} s on {dota}",
     }
-    report = _evaluate(imagenet, scenes, facts, out)
+    report = _evaluate(runs, val_images, scenes, facts, out)
     report |= {"data": str(dota.resolve()), "digest": digest}
     with replacing(summary) as scratch:
         scratch.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return report
 
 
-def _state(scene: Scene) -> tuple[object, ...]:
-    """What changes when a scene's image or labels do."""
-    status, objects = scene.image.stat(), scene.annotations
-    labels = objects.polygons.tobytes(), objects.names, objects.difficult.tobytes()
-    return scene.image.resolve(), status.st_size, status.st_mtime_ns, labels
-
-
 def _evaluate(
-    imagenet: Path, scenes: Sequence[Scene], facts: Mapping[str, str], out: Path
+    runs: Mapping[str, RunFolder],
+    images: ImageFolders,
+    scenes: Sequence[Scene],
+    facts: Mapping[str, str],
+    out: Path,
 ) -> dict[str, Any]:
     from jdet_ses.engine.evaluate import detect_all, score_classifier, score_scenes
     from jdet_ses.engine.predict import Detector, ImageClassifier, load
 
-    checkpoint = out / "finetune/last.safetensors"
-    classifier, detector = load(out / "pretrain/last.safetensors"), load(checkpoint)
+    checkpoint = runs["finetune"].checkpoint
+    classifier, detector = load(runs["pretrain"].checkpoint), load(checkpoint)
     assert isinstance(classifier, ImageClassifier) and isinstance(detector, Detector)
-    classification = score_classifier(classifier, imagenet)
+    classification = score_classifier(classifier, images)
     found = detect_all(detector, {scene.name: scene.image for scene in scenes})
-    detection = score_scenes(found, scenes, detector.class_names)
-    write_detections(out / "detections.zip", by_class(found, detector.class_names))
+    grouped = by_class(found, detector.class_names)
+    detection = score_scenes(grouped, scenes)
+    write_detections(out / "detections.zip", grouped)
     page = write_run_report(
         out,
         title=f"jdet_ses run: {out.name}",
         facts=facts,
-        curves={stage: out / stage / "metrics.jsonl" for stage in ("pretrain", "finetune")},
+        curves={stage: folder.metrics for stage, folder in runs.items()},
         classification=classification,
         detection=detection,
         class_names=detector.class_names,
