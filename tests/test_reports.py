@@ -7,7 +7,7 @@ import pytest
 from jdet_ses.data.images import read_image
 from jdet_ses.errors import DataError
 from jdet_ses.metrics.classification import ClassificationScore
-from jdet_ses.metrics.detection import DetectionScore
+from jdet_ses.metrics.detection import DetectionScore, score_detections
 from jdet_ses.reports.colours import class_colour, hex_colour
 from jdet_ses.reports.pictures import draw_detections
 from jdet_ses.reports.plots import ap_chart, loss_curves
@@ -17,7 +17,17 @@ from jdet_ses.structures import Annotations, Detections
 
 # Markup to a browser, and a syntax error to matplotlib's maths.
 AWKWARD = r"<b>$\nope$ & ../x"
-SCORE = DetectionScore(0.25, {"ship": 0.25, AWKWARD: None}, {"ship": 1200, AWKWARD: 0})
+SCORE = DetectionScore(
+    0.25,
+    {"ship": 0.25, AWKWARD: None},
+    {"ship": 1200, AWKWARD: 0},
+    map75=0.1,
+    ap75={"ship": 0.1, AWKWARD: None},
+    map50_95=0.15,
+    ap50_95={"ship": 0.15, AWKWARD: None},
+    map50_area=0.2,
+    ap50_area={"ship": 0.2, AWKWARD: None},
+)
 
 
 def metrics_file(folder, losses, ending=""):
@@ -39,8 +49,10 @@ def test_scores_name_their_protocol():
         "Top-1 45.25%, top-5 90.00% on 1,400 images\nProtocol: centre crop"
     )
     lines = format_score(SCORE).splitlines()
-    assert lines[1].split() == ["ship", "1,200", "25.00%"]
-    assert lines[2].endswith("n/a")
+    assert lines[0].split() == ["class", "objects", "AP50", "AP75", "AP50:95", "AP50-area"]
+    assert lines[1].split() == ["ship", "1,200", "25.00%", "10.00%", "15.00%", "20.00%"]
+    assert lines[2].split()[-4:] == ["n/a"] * 4
+    assert lines[3].split() == ["mAP", *lines[1].split()[1:]]
     assert lines[-1] == f"Protocol: {SCORE.protocol}"
 
 
@@ -82,6 +94,12 @@ def test_bars_take_the_colours_of_the_detectors_classes():
     assert tuple(round(255 * part) for part in bars[0].get_facecolor()[:3]) == class_colour(1)
 
 
+def test_the_chart_marks_the_stricter_scores():
+    marks = {line.get_label(): line.get_xdata() for line in ap_chart(SCORE).axes[0].lines}
+    np.testing.assert_array_equal(marks["AP75"], [0.1, np.nan])
+    np.testing.assert_array_equal(marks["AP50:95"], [0.15, np.nan])
+
+
 def test_the_report_escapes_text_and_holds_its_images(tmp_path):
     page = write_run_report(
         tmp_path / "run",
@@ -98,6 +116,9 @@ def test_the_report_escapes_text_and_holds_its_images(tmp_path):
     assert "<b>" not in html
     for text in ("&lt;b&gt;", "Top-1 50.00%", "centre crop", "VOC07", hex_colour(class_colour(1))):
         assert text in html
+    assert "<th>AP50</th><th>AP75</th><th>AP50:95</th><th>AP50-area</th>" in html
+    assert "<td>25.00%</td><td>10.00%</td><td>15.00%</td><td>20.00%</td>" in html
+    assert "VOC2010" in html
     images = [page.parent / source for source in re.findall(r'src="([^"]+)"', html)]
     assert sorted(images) == sorted((page.parent / "report").iterdir())
     assert [read_image(image).ndim for image in images] == [3, 3, 3]
@@ -111,7 +132,7 @@ def test_a_report_with_nothing_to_show(tmp_path):
         facts={},
         curves={"finetune": metrics_file(tmp_path, [])},
         classification=None,
-        detection=DetectionScore(None, {}, {}),
+        detection=score_detections({}, {}),
         class_names=(),
         pictures={},
     )

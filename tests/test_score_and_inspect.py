@@ -47,17 +47,19 @@ def invoke(monkeypatch):
 def test_score_prints_json(invoke, dota, labels):
     score = json.loads(invoke("score", dota / "found", "--labels", dota / labels, "--json").stdout)
     assert score["map"] == score["ap"]["ship"] == pytest.approx(6 / 11)
+    for suffix, expected in {"75": 6 / 11, "50_95": 6 / 11, "50_area": 0.5}.items():
+        assert score[f"map{suffix}"] == score[f"ap{suffix}"]["ship"] == pytest.approx(expected)
     assert "VOC07" in score["protocol"]
 
 
 def test_score_prints_a_table_with_its_protocol(invoke, dota):
     lines = invoke("score", dota / "found", "--labels", dota / "val").stdout.splitlines()
     assert lines[:3] == [
-        "class  objects    AP50",
-        "ship         2  54.55%",
-        "mAP          2  54.55%",
+        "class  objects    AP50    AP75  AP50:95  AP50-area",
+        "ship         2  54.55%  54.55%   54.55%     50.00%",
+        "mAP          2  54.55%  54.55%   54.55%     50.00%",
     ]
-    assert lines[3].startswith("Protocol: DOTA devkit")
+    assert lines[-1].startswith("Protocol: DOTA devkit")
 
 
 def test_warnings_stay_out_of_the_json(invoke, dota):

@@ -21,7 +21,8 @@ from jdet_ses.cli import options
 def score(detections: Path, labels: Path, as_json: bool) -> None:
     """Score Task1 files by the DOTA devkit's rules.
 
-    DETECTIONS is a folder or zip of Task1_<class>.txt files on whole scenes.
+    DETECTIONS is a folder or zip of Task1_<class>.txt files on whole scenes. Beside the devkit's
+    11-point AP50 come AP75, AP50:95 and the all-point (area) AP50.
     """
     from jdet_ses.data.detection_files import read_detections
     from jdet_ses.data.dota_labels import label_files, read_labels

@@ -60,9 +60,12 @@ def loss_curves(metrics: Path, title: str) -> Figure:
 
 
 def ap_chart(score: DetectionScore, class_names: Sequence[str] = ()) -> Figure:
-    """A bar for each class's AP. Those in `class_names` take the colour of their detections."""
+    """A bar for each class's AP50, with marks for its AP75 and AP50:95.
+
+    The classes in `class_names` take the colour of their detections.
+    """
     colours = {class_key(name): hex_colour(class_colour(i)) for i, name in enumerate(class_names)}
-    figure = Figure(figsize=(8, min(1.2 + 0.3 * len(score.ap), 100)), layout="constrained")
+    figure = Figure(figsize=(8, min(1.5 + 0.3 * len(score.ap), 100)), layout="constrained")
     axes = figure.subplots()
     rows = range(len(score.ap))
     bars = axes.barh(
@@ -72,10 +75,14 @@ def ap_chart(score: DetectionScore, class_names: Sequence[str] = ()) -> Figure:
     )
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     axes.bar_label(bars, [percent(ap) for ap in score.ap.values()], padding=4, bbox=backing)
+    for label, marker, by_class in (("AP75", "o", score.ap75), ("AP50:95", "D", score.ap50_95)):
+        values = np.array([by_class[name] for name in score.ap], float)
+        axes.plot(values, rows, marker, color="black", markerfacecolor="white", ms=5, label=label)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     axes.set_yticks(rows, list(score.ap), parse_math=False)
     if score.map is not None:
         axes.axvline(score.map, color="grey", linestyle="--", linewidth=1, zorder=0)
-    axes.set(xlabel="AP50", xlim=(0, 1.1), ylim=(len(rows) - 0.4, -0.7))
+    axes.set(xlabel="AP50 (bars)", xlim=(0, 1.1), ylim=(len(rows) - 0.4, -0.7))
     axes.set_title(f"mAP {percent(score.map)}\n{score.protocol}", size=9, parse_math=False)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

@@ -12,7 +12,7 @@ from jdet_ses.metrics.classification import ClassificationScore
 from jdet_ses.metrics.detection import DetectionScore
 from jdet_ses.reports.colours import TRUTH_COLOUR, class_colour, hex_colour
 from jdet_ses.reports.plots import ap_chart, loss_curves, save_figure
-from jdet_ses.reports.tables import ap_rows, format_score
+from jdet_ses.reports.tables import ap_notes, ap_rows, format_score
 
 _IMAGES = "report"
 
@@ -75,8 +75,7 @@ def _detection(out: Path, score: DetectionScore, class_names: Sequence[str]) -> 
     yield f"<h2>Detection</h2><p>Protocol: {escape(score.protocol)}</p>"
     cells = "".join(f"<th>{cell}</th>" for cell in heading)
     yield f'<table class="scores"><tr>{cells}</tr>{_rows(rows)}</table>'
-    if None in score.ap.values():
-        yield "<p>n/a: no object that counts, so not in the mean.</p>"
+    yield f"<p>{'<br>'.join(map(escape, ap_notes(score)))}</p>"
     source = f"{_IMAGES}/ap.png"
     save_figure(ap_chart(score, class_names), out / source)
     yield _figure(source, "AP by class")
