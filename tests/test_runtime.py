@@ -60,7 +60,7 @@ def test_help_does_not_import_jittor():
         "for command in [(), *zip(COMMANDS)]: main([*command, '--help'], standalone_mode=False)\n"
         "print('jittor' in sys.modules)"
     )
-    assert done.stdout.count("Usage:") == 9 and done.stdout.endswith("False\n")
+    assert done.stdout.count("Usage:") == 10 and done.stdout.endswith("False\n")
 
 
 @pytest.mark.parametrize(

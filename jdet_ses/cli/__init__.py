@@ -11,7 +11,17 @@ import click
 
 from jdet_ses.errors import UserError
 
-COMMANDS = ("run", "train", "evaluate", "predict", "score", "merge", "inspect", "info")
+COMMANDS = (
+    "run",
+    "train",
+    "evaluate",
+    "predict",
+    "score",
+    "merge",
+    "inspect",
+    "info",
+    "equivariance",
+)
 
 
 class _Mistake(click.ClickException):
