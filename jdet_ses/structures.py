@@ -6,6 +6,10 @@ import numpy as np
 
 from jdet_ses.geometry.boxes import polygons_to_boxes
 
+# The one entry of a model's `loss` that is logged and not minimised: the share of the objects that
+# no anchor is matched to.
+UNMATCHED = "unmatched"
+
 
 @dataclass(frozen=True)
 class Annotations:
@@ -38,12 +42,18 @@ class Batch:
     """Samples of one size, stacked.
 
     images: (N, H, W, 3) uint8 RGB. labels: (N, M) int32, padded with -1, with M at least 1.
-    boxes: (N, M, 5) float32, padded with zeros, or None for a classifier.
+    polygons: (N, M, 8) float64, padded with zeros, or None for a classifier.
     """
 
     images: np.ndarray
     labels: np.ndarray
-    boxes: np.ndarray | None = None
+    polygons: np.ndarray | None = None
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(N, M, 5) float32. The padding is empty boxes."""
+        assert self.polygons is not None
+        return polygons_to_boxes(self.polygons).astype(np.float32).reshape(*self.labels.shape, 5)
 
 
 @dataclass(frozen=True)

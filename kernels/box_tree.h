@@ -89,14 +89,6 @@ struct BoxTree {
             }
         }
     }
-
-    static JD_INLINE int lowest_bit(unsigned set) {
-#ifdef __CUDA_ARCH__
-        return __ffs(set) - 1;
-#else
-        return __builtin_ctz(set);
-#endif
-    }
 };
 
 // Fills the padding of level 0, whose first `count` entries are set, and every level above.

@@ -1,6 +1,7 @@
 // Whole-tensor arithmetic. Jittor's own runs on one CPU thread, and truncates to bfloat16.
 #pragma once
 #include "loops.h"
+#include "random.h"
 
 namespace jd {
 
@@ -16,6 +17,36 @@ void add(Tensor<T> a, Tensor<T> b, Tensor<T> sum) {
     });
 }
 
+template <class T>
+void multiply(Tensor<T> x, Tensor<float> factor, Tensor<T> product) {
+    for_each_element(x.size, [=] JD_BODY(auto lanes, Index i) {
+        lanes.store(product + i, lanes.load(x + i) * factor[0]);
+    });
+}
+
+// Copies `length` values of each row.
+template <class T>
+void copy_rows(const T* from, Index from_step, T* to, Index to_step, Index rows, Index length) {
+    for_each_cell(rows, length, [=] JD_BODY(auto lanes, Index row, Index i) {
+        lanes.store(to + row * to_step + i, lanes.load(from + row * from_step + i));
+    });
+}
+
+// Along the second axis.
+template <class T>
+void join(Tensor<T> a, Tensor<T> b, Tensor<T> joined) {
+    Index rows = a.dim(0), first = a.size / rows, second = b.size / rows;
+    copy_rows(a.data, first, joined.data, first + second, rows, first);
+    copy_rows(b.data, second, joined + first, first + second, rows, second);
+}
+
+template <class T>
+void join_backward(Tensor<T> djoined, Tensor<T> da, Tensor<T> db) {
+    Index rows = da.dim(0), first = da.size / rows, second = db.size / rows;
+    copy_rows(djoined.data, first + second, da.data, first, rows, first);
+    copy_rows(djoined + first, first + second, db.data, second, rows, second);
+}
+
 // pixels: (..., C). mean and deviation: (C,).
 template <class T>
 void standardize(Tensor<uint8_t> pixels, Tensor<float> mean, Tensor<float> deviation,
@@ -27,18 +58,11 @@ void standardize(Tensor<uint8_t> pixels, Tensor<float> mean, Tensor<float> devia
     });
 }
 
-// SplitMix64's finaliser: the noise is a function of the seed and the position alone.
-JD_INLINE uint64_t scramble(uint64_t z) {
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
-
 // Gaussian noise, two values at a time by the Box-Muller transform.
 template <class T>
 void add_noise(Tensor<T> clean, Tensor<T> noisy, float deviation, uint64_t seed) {
     for_each(divide_up(clean.size, 2), [=] JD_BODY(Index pair) {
-        uint64_t bits = scramble(scramble(seed) + pair * 0x9e3779b97f4a7c15);
+        uint64_t bits = random_bits(seed, pair);
         float radius = deviation * std::sqrt(-2 * std::log(((bits >> 40) + 1) * 0x1p-24f));
         float angle = (bits & 0xffffff) * (0x1p-24f * 6.28318531f);
         float noise[2] = {radius * std::cos(angle), radius * std::sin(angle)};

@@ -23,6 +23,14 @@ JD_INLINE U bf16_bits(V value) {
     return value != value ? U{} + 0x7fc0u : (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
 }
 
+JD_INLINE int lowest_bit(unsigned set) {
+#ifdef __CUDA_ARCH__
+    return __ffs(set) - 1;
+#else
+    return __builtin_ctz(set);
+#endif
+}
+
 template <int W, class E = float>
 struct Lanes;
 

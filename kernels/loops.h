@@ -10,7 +10,7 @@
 //       The body adds to terms[0..K); sums is (K, planes, cols) doubles.
 //   row_sums(rows, cols, sums, body(lanes, row, col) -> V)
 //   add_total(count, total, body(lanes, i) -> V)
-//       Adds the sum to the double at `total`.
+//       Adds the sum to the double at `total`. Each body runs once, so it may also store.
 //   settle(count, body(i) -> bool)
 //       Calls the body until it has returned true for every i. It must do so once that has happened
 //       for every lower i.

@@ -5,20 +5,9 @@
 // shapes can try it at once.
 #pragma once
 #include "box_tree.h"
-#ifdef __CUDACC__
-#include "cuda/sort.cuh"
-#else
-#include "cpu/sort.h"
-#endif
+#include "sort.h"
 
 namespace jd {
-
-// An integer that sorts as the number does, with NaN first.
-JD_INLINE uint64_t ordered_bits(double value) {
-    if (value != value) return 0;
-    uint64_t bits = bit_cast<uint64_t>(value + 0.0);  // -0 becomes +0
-    return bits >> 63 ? ~bits : bits | 1ull << 63;
-}
 
 JD_INLINE uint64_t spread_bits(uint64_t value) {  // of 16 bits, to every second place
     value = (value | value << 8) & 0x00ff00ff;
@@ -48,11 +37,11 @@ void order_by_place(ShapeTable<Shape> shapes, const int32_t* labels, int* order)
     argsort(curve, order, count);
 }
 
+// Writes the kept indices, best first, and returns their number.
 template <class Shape, class T>
-void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor<int32_t> kept,
-         double threshold) {
+Index suppress(const T* inputs, const double* scores, const int32_t* labels, Index count,
+               double threshold, int32_t* kept) {
     enum { kUndecided, kKept, kSuppressed };
-    Index count = scores.size;
     Scratch<int> int_memory(4 * count);
     int *by_rank = int_memory.get(), *by_place = by_rank + count, *place_of = by_place + count;
     int* states = place_of + count;  // in place order
@@ -65,9 +54,9 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
     BoxTree tree(count);
     Index padded = tree.entry_count(0);
     Scratch<double> shape_memory((count + padded) * Shape::kFields);
-    ShapeTable<Shape> given = prepare_shapes<Shape>(inputs.data, count, shape_memory.get());
+    ShapeTable<Shape> given = prepare_shapes<Shape>(inputs, count, shape_memory.get());
     ShapeTable<Shape> shapes{given.fields + count * Shape::kFields, padded};
-    order_by_place(given, labels.data, by_place);
+    order_by_place(given, labels, by_place);
 
     Scratch<BoxTree::Node> nodes(tree.node_count());
     tree.nodes = nodes.get();
@@ -95,7 +84,7 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
         auto judge = [&](Index first, unsigned members) {
             unsigned alive = 0, certain = 0, hits = 0;
             for (; members; members &= members - 1) {
-                int i = BoxTree::lowest_bit(members), state = shared_load(states + first + i);
+                int i = lowest_bit(members), state = shared_load(states + first + i);
                 alive |= unsigned(state != kSuppressed) << i;
                 certain |= unsigned(state == kKept) << i;
             }
@@ -116,7 +105,14 @@ void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor
         flags[rank] = verdict == kKept;
         return verdict != kUndecided;
     });
-    kept.set_length(select_flagged(by_rank, flags, kept.data, count));
+    return select_flagged(by_rank, flags, kept, count);
+}
+
+template <class Shape, class T>
+void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor<int32_t> kept,
+         double threshold) {
+    kept.set_length(
+        suppress<Shape>(inputs.data, scores.data, labels.data, scores.size, threshold, kept.data));
 }
 
 }  // namespace jd

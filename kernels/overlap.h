@@ -146,6 +146,7 @@ struct ShapeTable {
     double* fields;
     Index count;
 
+    JD_INLINE double at(Index i, int field) const { return fields[field * count + i]; }
     template <class T>
     JD_INLINE void set(Index i, const T* input) const {
         double shape[Shape::kFields];

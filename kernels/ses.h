@@ -4,6 +4,7 @@
 // regrouped as (Share, G) on the way in and back on the way out.
 // `features` is zeta's input, (N, positions, Share + taps, G): the averaged values, then the masks.
 // zeta's weight is (maps * Share, 1, 1, Share + taps), with one map for each mask or one for all.
+// The SA layer has no zeta: its weight and bias are absent, and its result is the averaged values.
 #pragma once
 #include "window_taps.h"
 
@@ -25,6 +26,7 @@ void transpose_blocks(const From* from, To* to, Index size, Index height, Index 
 template <int Share>
 void spread_embedding(Tensor<float> weight, Tensor<float> bias, Index masks, float* spread) {
     Index inputs = weight.cols(), rows = bias.size;
+    if (!rows) return;
     for_each((inputs + 1) * Share * masks, [=] JD_BODY(Index i) {
         Index row = (i % masks * Share + i / masks % Share) % rows, input = i / masks / Share;
         spread[i] = input < inputs ? weight[row * inputs + input] : bias[row];
@@ -55,8 +57,10 @@ void ses_attend(Tensor<T> logits, Tensor<T> values, Tensor<float> weight, Tensor
             V mask = lanes.exp(lanes.load(logit + tap * masks) - top);
             total += mask;
             lanes.store(feature + (Share + tap) * masks, mask);
-            for (int s = 0; s < Share; s++) {
+            for (int s = 0; s < Share; s++)
                 average[s] += mask * lanes.load(regrouped + cell * channels + s * masks + g);
+            if (!bias.size) return;
+            for (int s = 0; s < Share; s++) {
                 output[s] += mask * lanes.load(zeta + (Share + tap) * channels + s * masks + g);
             }
         });
@@ -65,10 +69,13 @@ void ses_attend(Tensor<T> logits, Tensor<T> values, Tensor<float> weight, Tensor
             lanes.store(feature + i * masks, share * lanes.load(feature + i * masks));
         for (int s = 0; s < Share; s++) lanes.store(feature + s * masks, share * average[s]);
         for (int o = 0; o < Share; o++) {
-            for (int s = 0; s < Share; s++)
-                output[o] += average[s] * lanes.load(zeta + s * channels + o * masks + g);
-            V offset = lanes.load(zeta + inputs * channels + o * masks + g);
-            lanes.store(embedded + position * channels + o * masks + g, share * output[o] + offset);
+            V value = share * average[o];
+            if (bias.size) {
+                for (int s = 0; s < Share; s++)
+                    output[o] += average[s] * lanes.load(zeta + s * channels + o * masks + g);
+                value = share * output[o] + lanes.load(zeta + inputs * channels + o * masks + g);
+            }
+            lanes.store(embedded + position * channels + o * masks + g, value);
         }
     });
     transpose_blocks(embedded, result.data, result.size, Share, masks);
@@ -117,7 +124,7 @@ void ses_attend_backward(Tensor<T> dresult, Tensor<T> features, Tensor<T> values
     transpose_blocks(values.data, regrouped, values.size, masks, Share);
     transpose_blocks(dresult.data, gradient, dresult.size, masks, Share);
     spread_embedding<Share>(weight, bias, masks, zeta);
-    embedding_gradient<Share>(gradient, features, dweight, dbias);
+    if (bias.size) embedding_gradient<Share>(gradient, features, dweight, dbias);
 
     // `gradient` passes back through zeta, and becomes that of the averaged values.
     for_each_cell(dresult.rows(), masks, [=] JD_BODY(auto lanes, Index position, Index g) {
@@ -133,12 +140,13 @@ void ses_attend_backward(Tensor<T> dresult, Tensor<T> features, Tensor<T> values
                 sum += doutput[o] * lanes.load(zeta + input * channels + o * masks + g);
             return sum;
         };
-        for (int s = 0; s < Share; s++) lanes.store(own + s * masks, daverage[s] = through_zeta(s));
+        for (int s = 0; s < Share; s++)
+            lanes.store(own + s * masks, daverage[s] = bias.size ? through_zeta(s) : doutput[s]);
         windows.each_tap(position, [&](Index tap, Index cell) {
             V dmask{};
             for (int s = 0; s < Share; s++)
                 dmask += daverage[s] * lanes.load(regrouped + cell * channels + s * masks + g);
-            dmask += through_zeta(Share + tap);
+            if (bias.size) dmask += through_zeta(Share + tap);
             expected += dmask * lanes.load(mask + tap * masks);
             lanes.store(dlogit + tap * masks, dmask);
         });

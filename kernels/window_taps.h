@@ -42,8 +42,8 @@ struct WindowReaders {
 };
 
 // queries: (N, H', W', R). keys: (N, H, W, R). differences: (N, H'W', taps, R).
-template <class T>
-void window_difference(Tensor<T> queries, Tensor<T> keys, Tensor<int32_t> sources,
+template <class In, class T>
+void window_difference(Tensor<In> queries, Tensor<In> keys, Tensor<int32_t> sources,
                        Tensor<T> differences) {
     Windows windows(sources, keys.dim(1) * keys.dim(2));
     Index channels = keys.cols();
@@ -56,9 +56,9 @@ void window_difference(Tensor<T> queries, Tensor<T> keys, Tensor<int32_t> source
     });
 }
 
-template <class T>
+template <class In, class T>
 void window_difference_backward(Tensor<T> gradient, Tensor<int32_t> starts, Tensor<int32_t> readers,
-                                Tensor<T> dqueries, Tensor<T> dkeys) {
+                                Tensor<In> dqueries, Tensor<In> dkeys) {
     WindowReaders windows(starts, readers, gradient.dim(1));
     Index taps = gradient.dim(2), channels = gradient.cols();
     for_each_cell(dqueries.rows(), channels, [=] JD_BODY(auto lanes, Index position, Index c) {

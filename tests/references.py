@@ -55,6 +55,8 @@ def attend(logits, values, weight, bias, size, stride):
     count = masks.shape[-1]
     share = values.shape[-1] // count
     averaged = (reflected_windows(values, size, stride) * masks.repeat(share, -1)).sum(3)
+    if weight is None:
+        return averaged
     outputs = []
     for mask in range(count):
         own = slice(mask * share, (mask + 1) * share)
@@ -65,7 +67,7 @@ def attend(logits, values, weight, bias, size, stride):
 
 
 def ses_layer(x, p, size, stride):
-    """The SES layer in training. `p` maps the layer's variable names to arrays."""
+    """The SES or SA layer in training. `p` maps the layer's variable names to arrays."""
 
     def linear(name, x):
         return x @ p[f"{name}.weight"][:, 0, 0].T + p.get(f"{name}.bias", 0)
@@ -73,10 +75,18 @@ def ses_layer(x, p, size, stride):
     def norm(name, x):
         return relu(batch_norm(x, p[f"{name}.weight"], p[f"{name}.bias"]))
 
-    queries = linear("q", x[:, ::stride, ::stride])[:, :, :, None]
-    relation = norm("gamma_norm1", queries - reflected_windows(linear("k", x), size, stride))
+    queries, keys = linear("q", x), linear("k", x)
+    if "position.weight" in p:
+        places = np.zeros((*x.shape[:3], 2))
+        places[..., 0] = np.linspace(-1, 1, x.shape[2])
+        places[..., 1] = np.linspace(-1, 1, x.shape[1])[:, None]
+        queries, keys = (
+            np.concatenate([y, linear("position", places)], -1) for y in (queries, keys)
+        )
+    differences = queries[:, ::stride, ::stride, None] - reflected_windows(keys, size, stride)
+    relation = norm("gamma_norm1", differences)
     logits = linear("gamma_conv2", norm("gamma_norm2", linear("gamma_conv1", relation)))
-    return attend(logits, linear("v", x), p["zeta_weight"], p["zeta_bias"], size, stride)
+    return attend(logits, linear("v", x), p.get("zeta_weight"), p.get("zeta_bias"), size, stride)
 
 
 def bilinear(features, points):

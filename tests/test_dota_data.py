@@ -118,6 +118,14 @@ def test_balance_repeats_the_tiles_of_rare_classes(root):
     assert seen == {0: 5, 1: 23}  # sqrt(0.5 / (2 / 25)) = 2.5 times each
 
 
+def test_glidings_balancing_lists_a_tile_for_each_of_its_classes(root):
+    labels = [label(64 * tile + 5, "plane" if tile < 3 else "ship") for tile in range(5)]
+    add_scene(root, "a", "".join([*labels, label(30, "ship")]), tiles=5)
+    samples = epoch(load(root, repeats={"Plane": (2, 2), "helicopter": (8, 0)}))
+    seen = Counter(tuple(sample.labels.tolist()) for sample in samples)
+    assert seen == {(0, 1): 2 + 1 + 1, (0,): 3 + 2, (1,): 2}
+
+
 def test_flip_comes_before_rotation(root):
     image = add_scene(root, "a", label(5))
     (sample,) = epoch(load(root, flip=1, rotate=1, angles=(90,)))

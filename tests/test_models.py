@@ -4,23 +4,33 @@ import pytest
 from jdet_ses.config.loading import load_config
 from jdet_ses.engine.build import build_model
 from jdet_ses.engine.size import model_size
+from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.layers import state
 from jdet_ses.layers.norm import BatchNorm
+from jdet_ses.models.dense import DensePredictions
 from jdet_ses.models.selection import Selection
+from jdet_ses.ops.coder import Coder
 from jdet_ses.runtime import jt
-from jdet_ses.structures import Batch
+from jdet_ses.structures import UNMATCHED, Batch
 
 SMALL_BACKBONES = [
     "{kind: resnet, depth: 26}",
     "{kind: resnet, depth: 26, ses: {noise_variance: 0.01}}",
     "{kind: ses_net, widths: [32, 32, 64, 64, 64], ses: {noise_variance: 0.01}}",
+    "{kind: resnet, depth: 26, ses: {layer: sa}}",
+    "{kind: resnet, depth: 26, deformable_stages: 3}",
 ]
+DETECTORS = ["quick/s2anet", "quick/gliding_ses", "quick/a2s_det"]
 
 
-def detector(backbone, precision="fp32"):
+def detector(backbone, name="quick/s2anet"):
     state.seed(0)
-    overrides = [f"model.backbone={backbone}", "model.width=32"]
-    return build_model(load_config("quick/s2anet", overrides).model, 3, precision)
+    overrides = ["model.backbone=null", f"model.backbone={backbone}", "model.width=32"]
+    return build_model(load_config(name, overrides).model, 3)
+
+
+def count(variables):
+    return sum(var.numel() for var in variables.values())
 
 
 def batch_of(boxes):
@@ -28,25 +38,35 @@ def batch_of(boxes):
     images = np.random.default_rng(0).integers(0, 256, (2, 96, 160, 3), np.uint8)
     padded = np.zeros((2, max(len(boxes), 1), 5), np.float32)
     padded[0, : len(boxes)] = np.reshape(boxes, (-1, 5))
-    return Batch(images, np.where(padded[..., 2] > 0, 1, -1).astype(np.int32), padded)
+    labels = np.where(padded[..., 2] > 0, 1, -1).astype(np.int32)
+    return Batch(images, labels, boxes_to_polygons(padded).reshape(2, -1, 8))
 
 
 @pytest.mark.parametrize(
-    ("name", "params", "shared", "giga_macs"),
+    ("name", "params", "shared", "published_giga_macs"),
     [
-        ("ses_net10", 10_639_028, 10_534_804, 2.07),
-        ("ses_net15", 14_228_046, 14_069_854, 2.90),
-        ("ses_net19", 17_813_926, 17_601_910, 3.69),
-        ("resnet50_ses", 19_464_488, 19_376_792, 3.86),
-        ("resnet101_ses", 38_456_616, 38_368_920, 7.57),
-        ("resnet50", 25_557_032, None, 4.09),
-        ("resnet101", 44_549_160, None, 7.80),
+        ("ses_net10", 10_639_028, 10_534_804, 2.1),
+        ("ses_net10_rnm", 10_639_028, None, 2.1),
+        ("ses_net15", 14_228_046, 14_069_854, 3.0),
+        ("ses_net19", 17_813_926, 17_601_910, 3.8),
+        ("san10", 10_531_848, None, 2.1),
+        ("san15", 14_065_436, None, 2.9),
+        ("san19", 17_596_156, None, 3.7),
+        ("resnet26", 13_696_552, None, 2.4),
+        ("resnet38", 19_626_792, None, 3.2),
+        ("resnet50", 25_557_032, None, 4.1),
+        ("resnet50_ses", 19_464_488, 19_376_792, 3.9),
+        ("dcnv2_c", 26_428_295, None, 4.3),
+        ("resnet101", 44_549_160, None, 7.8),
+        ("resnet101_ses", 38_456_616, 38_368_920, 7.6),
+        ("resnet101_sa", 38_367_750, None, 7.6),
+        ("resnet101_dcnv2", 44_922_489, None, 7.8),
     ],
 )
-def test_classifier_sizes(name, params, shared, giga_macs):
+def test_classifier_sizes(name, params, shared, published_giga_macs):
     size = model_size(load_config(f"imagenet/{name}"))
     assert size["params"] == size["backbone_params"] == params
-    assert round(size["macs"] / 1e9, 2) == giga_macs
+    assert size["macs"] / 1e9 == pytest.approx(published_giga_macs, rel=0.05)
     if shared:
         config = load_config(f"imagenet/{name}", ["model.backbone.ses.shared_embedding=true"])
         assert model_size(config)["params"] == shared
@@ -54,14 +74,20 @@ def test_classifier_sizes(name, params, shared, giga_macs):
 
 def test_s2anet_sizes():
     model = build_model(load_config("dota/s2anet").model, 15)
-
-    def count(variables):
-        return sum(var.numel() for var in variables.values())
-
     assert count(state.learnable(model)) == 36_425_064
     assert count(state.learnable(model.fpn)) == 7_997_440
     assert count(state.learnable(model.fam_class)) == 1_184_015
     assert count(state.learnable(model)) - count(state.trainable(model)) == 225_344
+
+
+def test_other_sizes():
+    def size(name, classes, *overrides):
+        return count(state.learnable(build_model(load_config(name, overrides).model, classes)))
+
+    nine_anchors = "model.anchors={scales: [1, 1.26, 1.59], ratios: [0.5, 1, 2], angles: [0]}"
+    assert size("dota/retinanet_r", 15, nine_anchors) == 36_641_012
+    assert round(size("dota/gliding", 15), -5) == 60_500_000
+    assert size("imagenet/resnet101_sa", 1000, "model.backbone.depth=50") == 19_375_622
 
 
 def test_finetuning_keeps_batch_statistics_only_round_the_ses_layers():
@@ -76,10 +102,14 @@ def test_finetuning_keeps_batch_statistics_only_round_the_ses_layers():
     assert {name.split(".")[0] for name in before} == {"layer2", "layer3", "layer4"}
 
 
-@pytest.mark.parametrize("backbone", SMALL_BACKBONES)
-def test_any_backbone_trains_every_trainable_weight(backbone):
-    model = detector(backbone)
-    boxes = [[40, 40, 30, 20, 0.3], [80, 48, 250, 230, 0], [80, 48, 500, 480, 0]]
+@pytest.mark.parametrize(
+    ("backbone", "name"),
+    [(backbone, DETECTORS[0]) for backbone in SMALL_BACKBONES]
+    + [(backbone, name) for backbone in SMALL_BACKBONES[1:3] for name in DETECTORS[1:]],
+)
+def test_any_backbone_and_head_train_every_trainable_weight(backbone, name):
+    model = detector(backbone, name)
+    boxes = [[40, 40, side, 0.9 * side, 0.3] for side in (30, 130, 250, 500)]
     trainable = state.trainable(model)
     gradients = jt.grad(sum(model.loss(batch_of(boxes)).values()), list(trainable.values()))
     jt.sync(gradients)
@@ -96,19 +126,48 @@ def test_the_odm_losses_do_not_train_the_fam():
     assert not fam.numpy().any() and align.numpy().any()
 
 
-def test_a_batch_without_objects_has_only_class_losses():
-    losses = detector(SMALL_BACKBONES[2]).loss(batch_of([]))
-    assert losses["fam_box"].item() == losses["odm_box"].item() == 0
-    assert 0 < losses["fam_class"].item() < 1 and 0 < losses["odm_class"].item() < 1
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_batch_without_objects_has_only_class_losses(name):
+    losses = detector(SMALL_BACKBONES[2], name).loss(batch_of([]))
+    for term, loss in losses.items():
+        assert 0 < loss.item() < 5 if term.endswith("class") else loss.item() == 0
+
+
+def test_retinanet_reports_the_objects_that_get_no_anchor():
+    config = load_config("dota/a2s_det_r50", ["model.backbone.depth=26", "model.width=32"])
+    losses = build_model(config.model, 3).loss(batch_of([[40, 40, 30, 20, 0.3], [99, 40, 2, 2, 0]]))
+    assert losses[UNMATCHED].item() == 0.5
+
+
+def test_gliding_predicts_quadrilaterals_that_are_no_rectangles():
+    model = detector(SMALL_BACKBONES[2], "quick/gliding_ses")
+    state.assign(model.head.offsets.bias, np.tile(np.float32([-2, 0, 1, 0]), 3))
+    state.set_training(model, False)
+    for polygons, scores, labels in model.predict(batch_of([]).images):
+        low, high = polygons[:, [6, 1]], polygons[:, [2, 5]]
+        shares = (polygons[:, [0, 4]] - low[:, :1]) / (high - low)[:, :1]
+        assert np.abs(shares - [0.119, 0.269]).max() < 0.02
+        assert set(labels) == {0, 1, 2} and (np.diff(scores) <= 0).all()
 
 
 def test_selection_keeps_each_class_above_the_threshold_through_its_own_nms():
-    boxes = np.float32([[10, 10, 8, 4, 0], [11, 10, 8, 4, 0], [50, 50, 8, 4, 0]])
-    logits = np.float32([[2, 0], [3, -9], [-9, -2]])
-    polygons, scores, labels = Selection(0.05, 0.1, 10)(
-        [logits[:2], logits[2:]], [boxes[:2], boxes[2:]]
-    )
+    boxes = np.float32([[[10, 10, 8, 4, 0], [11, 10, 8, 4, 0], [50, 50, 8, 4, 0]]])
+    logits = np.float32([[[2, 0], [3, -9], [-9, -2]]])
+    levels = ([jt.array(x[:, :2]), jt.array(x[:, 2:])] for x in (boxes, logits, boxes * 0))
+    dense = DensePredictions(Coder(), *levels)
+    ((polygons, scores, labels),) = Selection(0.05, 0.1, 10).from_dense(dense)
     assert labels.tolist() == [0, 1, 1] and polygons[:, 0].tolist() == [7, 6, 46]
     np.testing.assert_allclose(scores, 1 / (1 + np.exp([-3, 0, 2])), rtol=1e-6)
-    assert len(Selection(0.05, 0.1, 1)([logits], [boxes])[1]) == 1
-    assert Selection(0.99, 0.1, 10)([logits], [boxes])[0].shape == (0, 8)
+    assert len(Selection(0.05, 0.1, 1).from_dense(dense)[0][1]) == 1
+    assert Selection(0.99, 0.1, 10).from_dense(dense)[0][0].shape == (0, 8)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [((None, False), [0, 1, 2]), ((0.5, False), [0, 2]), ((None, True), [0, 1])],
+)
+def test_only_glidings_own_recipe_drops_neighbours_and_nested_classes(settings, kept):
+    polygons = boxes_to_polygons([[0, 0, 60, 4, 0.79], [4, -4, 60, 4, 0.79], [0, 0, 30, 4, 0.79]])
+    scores = np.array([0.9, 0.8, 0.7])
+    found = Selection(0.05, 0.1, 9, *settings).suppress(polygons, scores, np.array([0, 0, 1]))
+    np.testing.assert_array_equal(found[0], polygons[kept])

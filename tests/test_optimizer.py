@@ -37,6 +37,14 @@ def test_steps_follow_the_textbook_rule_with_global_clipping(kind):
             assert not variables[name].is_stop_grad()
 
 
+def test_glidings_biases_learn_twice_as_fast_and_do_not_decay():
+    optimizer = {"kind": "sgd", "weight_decay": 0.5, "fast_biases": True}
+    variables = {name: jt.array(np.float32([1])) for name in ("a.weight", "a.bias")}
+    stepper = Optimizer(variables, TrainConfig(batch_size=1, lr=1, optimizer=optimizer), slow=())
+    stepper.update([jt.array(np.float32([1]))] * 2, 0.1, 0)
+    assert [var.item() for var in variables.values()] == pytest.approx([0.85, 0.8])
+
+
 @pytest.mark.parametrize(
     ("name", "rates"),
     [

@@ -5,8 +5,9 @@ import pytest
 import references as ref
 from gradients import DTYPES, assert_close, check_op, randn
 
-from jdet_ses.layers import SESLayer, state
+from jdet_ses.layers import SESLayer, probe, state
 from jdet_ses.layers.ses import SES
+from jdet_ses.ops.elementwise import cast
 from jdet_ses.ops.windows import attend, window_difference, windows_on
 from jdet_ses.runtime import jt
 
@@ -24,7 +25,7 @@ def test_window_difference(height, width, size, stride, dtype):
         return differences.reshape(2, -1, size**2, 21)
 
     maps = [randn(rng, 2, *windows.output_size, 21), randn(rng, 2, height, width, 21)]
-    check_op(lambda q, k: window_difference(q, k, windows), reference, maps, dtype=dtype)
+    check_op(lambda q, k: window_difference(q, k, windows, dtype), reference, maps, dtype=dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -55,8 +56,9 @@ def test_softmax_survives_huge_logits():
 
 
 @pytest.mark.parametrize(("size", "stride", "r3"), [(3, 1, 8), (7, 2, 8), (5, 1, 2)])
-def test_the_whole_layer_and_every_gradient(size, stride, r3):
-    rng, layer = np.random.default_rng(0), SES(48, 16, size, stride, r3=r3)
+@pytest.mark.parametrize("kind", ["ses", "sa"])
+def test_the_whole_layer_and_every_gradient(kind, size, stride, r3):
+    rng, layer = np.random.default_rng(0), SES(48, 16, size, stride, layer=kind, r3=r3)
     shapes = {name: var.shape for name, var in state.learnable(layer).items()}
 
     def op(x, *parameters):
@@ -74,6 +76,15 @@ def test_the_whole_layer_and_every_gradient(size, stride, r3):
     )
 
 
+def masks_of(layer, x, dtype="float32"):
+    """(N, H, W, size, size, masks)."""
+    with probe.recording() as records:
+        layer(cast(jt.array(x), dtype))
+    masks = records[0].read()[1].swapaxes(3, 4)
+    return masks.reshape(*masks.shape[:3], layer.size, layer.size, -1)
+
+
+@pytest.mark.parametrize("kind", ["ses", "sa"])
 @pytest.mark.parametrize(
     "move",
     [
@@ -82,13 +93,22 @@ def test_the_whole_layer_and_every_gradient(size, stride, r3):
         lambda a, rows, cols: np.rot90(a, 1, (rows, cols)),
     ],
 )
-def test_masks_follow_flips_and_quarter_turns(move):
-    x, layer = 3 * randn(np.random.default_rng(0), 1, 8, 10, 64), SES(64, 16, 7)
-    masks = layer.masks(jt.array(x))
-    moved = layer.masks(jt.array(move(x, 1, 2).copy()))
+def test_only_ses_masks_follow_flips_and_quarter_turns(move, kind):
+    state.seed(0)
+    x, layer = 3 * randn(np.random.default_rng(0), 1, 8, 10, 64), SES(64, 16, 7, layer=kind)
+    masks, moved = masks_of(layer, x), masks_of(layer, move(x, 1, 2).copy())
     assert_close(masks.sum((3, 4)), np.ones((1, 8, 10, 2)), 1e-5)
     assert masks.std() > 1e-3
-    assert_close(moved, move(move(masks, 1, 2), 3, 4), 1e-4)
+    error = np.abs(moved - move(move(masks, 1, 2), 3, 4)).max() / masks.max()
+    assert error < 1e-4 if kind == "ses" else error > 0.1
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+def test_sa_tells_neighbours_apart_on_a_wide_map_in_bfloat16(dtype):
+    state.seed(0)
+    x, layer = np.zeros((1, 4, 512, 32), np.float32), SES(32, 8, 3, layer="sa")
+    state.assign(layer.position.weight, np.float32([[9, 0], [-9, 0]]).reshape(2, 1, 1, 2))
+    assert_close(masks_of(layer, x, dtype), masks_of(layer, x), 0.02)
 
 
 @pytest.mark.parametrize(("noisy", "changes"), [((), False), (("v",), True), (("q", "k"), True)])

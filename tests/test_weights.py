@@ -42,6 +42,13 @@ def test_a_public_resnet_fills_all_but_the_ses_layers(resnet26_file):
     assert not model.backbone.layer2[0].conv1.weight.is_stop_grad()
 
 
+def test_a_public_resnet_fills_deformable_convs_but_not_their_offsets(resnet26_file):
+    model = model_of("dota/gliding_dcnv2", 2, "model.backbone.depth=26", "model.width=32")
+    left = model.state_dict().keys() - set(initialize(model, resnet26_file[0], ["a", "b"]))
+    offsets = {f"backbone.layer4.0.offsets.{part}" for part in ("weight", "bias")}
+    assert {name for name in left if name.startswith("backbone.")} == offsets
+
+
 @pytest.mark.parametrize(("classes", "kept"), [(10, True), (3, False)])
 def test_the_classifier_is_kept_only_if_it_fits(resnet26_file, classes, kept):
     model = model_of("imagenet/resnet50", classes, "model.backbone.depth=26")

@@ -31,6 +31,10 @@ class Backbone(jt.Module, ABC):
         """Everything up to the map at stride 4."""
 
     @abstractmethod
+    def first_centre(self, stride: int) -> float:
+        """Where in the image the first cell of a map is centred. Pixel 0 spans [0, 1]."""
+
+    @abstractmethod
     def later_stages(self) -> Sequence[jt.Module]:
         """The three stages after `start`. Each halves the map."""
 

@@ -57,6 +57,9 @@ class SESNet(Backbone):
     def start(self, x: jt.Var) -> jt.Var:
         return self.stages[1](self.stages[0](conv_norm(self.conv, self.bn, x, relu=True)))
 
+    def first_centre(self, stride: int) -> float:
+        return stride / 2
+
     def later_stages(self) -> Sequence[jt.Module]:
         return list(self.stages)[2:]
 

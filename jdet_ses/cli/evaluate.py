@@ -16,7 +16,7 @@ from jdet_ses.cli import options
 def evaluate(checkpoint: Path, data: Path, overrides: tuple[str, ...], as_json: bool) -> None:
     """Score a checkpoint on the validation split.
 
-    A classifier gets top-1 and top-5, and a detector whole-scene mAP.
+    A classifier gets top-1 and top-5, and a detector whole-scene AP, as from `score`.
     """
     from jdet_ses.engine import evaluate as engine
     from jdet_ses.engine.predict import load

@@ -1,8 +1,8 @@
 """The `data` section of a config."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from jdet_ses.config.section import Section, Share
 
@@ -25,12 +25,15 @@ class DotaConfig(Section):
     val_split: str = "val"
     tile_size: int = Field(1024, ge=64, le=8192, multiple_of=32)
     overlap: float = Field(0.195, ge=0, le=0.9)  # a share of the tile: 200 of 1024
+    test_overlap: float | None = Field(None, ge=0, le=0.9)  # replaces it in prediction
     scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
     # What becomes of tiles without objects: left out; replaced by a random tile with objects,
     # which keeps the epoch's length; or trained on as background.
     empty_tiles: Literal["skip", "redraw", "keep"] = "skip"
     # A class that is in a share f of the tiles repeats them sqrt(balance / f) times.
     balance: Share = 0.0
+    # Gliding's balancing: each class lists its tiles m times, then its first n; by default (1, 0).
+    repeats: dict[str, tuple[PositiveInt, NonNegativeInt]] | None = None
     flip: Share = 0.5
     rotate: Share = 0.0
     angles: tuple[float, ...] = Field(
@@ -40,3 +43,7 @@ class DotaConfig(Section):
     @property
     def overlap_pixels(self) -> int:
         return round(self.overlap * self.tile_size)
+
+    def for_prediction(self) -> Self:
+        overlap = self.overlap if self.test_overlap is None else self.test_overlap
+        return self.model_copy(update={"overlap": overlap})

@@ -2,37 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from jdet_ses.config.section import Section, Share
-
-Width = Annotated[int, Field(gt=0, le=8192, multiple_of=32)]
-
-
-class SESConfig(Section):
-    """The SES layers, and the RNM before each."""
-
-    r2: PositiveInt = 16
-    r3: Literal[1, 2, 4, 8] = 8
-    shared_embedding: bool = False
-    noise_variance: NonNegativeFloat = 0.0  # the paper's r; at 0, RNM is a batch norm
-    noisy: tuple[Literal["q", "k", "v"], ...] = ("q", "k")
-
-
-class ResNetConfig(Section):
-    kind: Literal["resnet"]
-    depth: Literal[26, 38, 50, 101] = 50
-    ses: SESConfig | None = None  # SES layers in the last stage
-
-
-class SESNetConfig(Section):
-    kind: Literal["ses_net"]
-    depth: Literal[10, 15, 19] = 10
-    widths: tuple[Width, Width, Width, Width, Width] = (64, 256, 512, 1024, 2048)
-    ses: SESConfig = SESConfig()
-
-
-BackboneConfig = Annotated[ResNetConfig | SESNetConfig, Field(discriminator="kind")]
+from jdet_ses.config.anchors import AdaptiveConfig, AnchorsConfig, AssignerConfig
+from jdet_ses.config.backbone import BackboneConfig
+from jdet_ses.config.section import Section, Share, Width
 
 
 class ClassifierConfig(Section):
@@ -41,12 +15,13 @@ class ClassifierConfig(Section):
     label_smoothing: Share = 0.1
 
 
-class S2ANetConfig(Section):
-    kind: Literal["s2anet"]
+class DetectorConfig(Section):
+    """What every detector has."""
+
+    kind: str
     backbone: BackboneConfig
     freeze: bool = True  # the stem, the first stage and most batch norms' statistics
-    width: Width = 256  # of the pyramid and the head
-    anchor_scale: PositiveFloat = 4.0  # an anchor's side, in strides
+    width: Width = 256  # of the pyramid and the convolutional head
     head_init: Literal["he"] | PositiveFloat = 0.01  # a rule, or a normal's deviation
     min_score: Share = 0.05
     nms_iou: Share = 0.1  # within a tile
@@ -54,4 +29,30 @@ class S2ANetConfig(Section):
     max_detections: PositiveInt = 2000  # in a tile
 
 
-ModelConfig = Annotated[ClassifierConfig | S2ANetConfig, Field(discriminator="kind")]
+class S2ANetConfig(DetectorConfig):
+    kind: Literal["s2anet"]
+    anchor_scale: PositiveFloat = 4.0  # an anchor's side, in strides
+
+
+class RetinaNetConfig(DetectorConfig):
+    kind: Literal["retinanet"]
+    tower_depth: PositiveInt = 4
+    anchors: AnchorsConfig = AnchorsConfig()
+    assigner: AssignerConfig = AdaptiveConfig(kind="adaptive")
+    coder: Literal["cr3", "plain"] = "cr3"
+
+
+class GlidingConfig(DetectorConfig):
+    kind: Literal["gliding"]
+    anchor_scale: PositiveFloat = 8.0  # a square anchor's side, in strides
+    candidates: PositiveInt = 1200  # anchors from each level, before NMS
+    proposals: PositiveInt = 600  # in a tile, after it
+    sampled_rois: int = Field(512, ge=4)  # trained on in a tile
+    head_width: Width = 1024
+    upright_nms_iou: Share | None = None  # a first NMS within a tile, on upright boxes
+    nms_across_classes: bool = False
+
+
+ModelConfig = Annotated[
+    ClassifierConfig | S2ANetConfig | RetinaNetConfig | GlidingConfig, Field(discriminator="kind")
+]

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Width = Annotated[int, Field(gt=0, le=8192, multiple_of=32)]
 
 
 class Section(BaseModel):

@@ -10,11 +10,15 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class SGDConfig(Section):
-    """Weight decay is added to the gradient, for every trainable parameter."""
+    """Weight decay is added to the gradient, for every trainable parameter.
+
+    With `fast_biases`, biases instead learn at twice the rate and do not decay.
+    """
 
     kind: Literal["sgd"]
     momentum: Decay = 0.9
     weight_decay: NonNegativeFloat = 1e-4
+    fast_biases: bool = False
 
 
 class AdamWConfig(Section):

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.data.augment import flip, rotate
+from jdet_ses.data.balancing import repeat_counts
 from jdet_ses.data.dota_labels import classes_of, label_files, read_labels
 from jdet_ses.data.images import IMAGE_SUFFIXES, image_files
 from jdet_ses.data.tile_cache import cache_scenes
@@ -95,7 +95,8 @@ class DotaTiles:
             )
 
         # An epoch is the tiles with objects, then the empty ones kept, then the redrawn ones.
-        repeated = np.repeat(occupied, _repeat_counts(classes, config.balance), axis=0)
+        counts = repeat_counts(classes, self.class_names, config)
+        repeated = np.repeat(occupied, counts, axis=0)
         self._occupied = len(repeated)
         self._tiles = np.concatenate([repeated, np.array(empty, int).reshape(-1, 2)])
         omitted = sum(scene.omitted for scene in self._scenes)
@@ -148,13 +149,3 @@ class DotaTiles:
         return Sample(
             scene.read_tile(tile), self._labels[number][rows].copy(), scene.polygons[rows].copy()
         )
-
-
-def _repeat_counts(classes: list[set[int]], balance: float) -> np.ndarray:
-    """How often each tile recurs in an epoch, given the classes in each: its rarest decides."""
-    tiles_with = Counter(label for present in classes for label in present)
-    rarest = np.array([min(tiles_with[label] for label in present) for present in classes])
-    factors = np.sqrt(balance * len(classes) / rarest).clip(min=1)
-    # Rounding the running total spreads the fractions over the tiles without a random draw.
-    whole, fractions = np.divmod(factors, 1)
-    return (whole + np.diff(np.cumsum(fractions).round(), prepend=0)).astype(int)

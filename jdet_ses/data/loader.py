@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 
 from jdet_ses.data.workers import map_in_workers
-from jdet_ses.geometry.boxes import polygons_to_boxes
 from jdet_ses.structures import Batch, Sample
 
 # Keys that keep a seed's random streams apart.
@@ -32,16 +31,16 @@ class Dataset(Protocol):
 
 
 def collate(samples: Sequence[Sample]) -> Batch:
-    """Stack samples, padding their objects to one count and turning polygons into boxes."""
+    """Stack samples, padding their objects to one count."""
     most = max(1, *(len(sample.labels) for sample in samples))
     labels = np.full((len(samples), most), -1, np.int32)
-    boxes = np.zeros((len(samples), most, 5), np.float32)
+    polygons = np.zeros((len(samples), most, 8))
     for row, sample in enumerate(samples):
         labels[row, : len(sample.labels)] = sample.labels
         if sample.polygons is not None:
-            boxes[row, : len(sample.labels)] = polygons_to_boxes(sample.polygons)
+            polygons[row, : len(sample.labels)] = sample.polygons
     images = np.stack([sample.image for sample in samples])
-    return Batch(images, labels, None if samples[0].polygons is None else boxes)
+    return Batch(images, labels, None if samples[0].polygons is None else polygons)
 
 
 def training_batches(

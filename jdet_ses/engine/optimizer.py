@@ -56,15 +56,18 @@ class Optimizer:
         for (name, weight), gradient in zip(self.parameters.items(), gradients, strict=True):
             state = [weight, *(self.moments[f"{name}.{key}"] for key in self._moment_names)]
             scale = self.config.backbone_lr_scale if name in self.slow else 1
-            numbers = rate * scale, *self._settings(weight, step)
+            numbers = self._settings(name, rate * scale, step)
             updated = optimizer_step(self.config.optimizer.kind, gradient, factor, state, *numbers)
             for var, values in zip(state, updated, strict=True):
                 assign(var, values)
         return norm
 
-    def _settings(self, weight: jt.Var, step: int) -> tuple[float, ...]:
+    def _settings(self, name: str, rate: float, step: int) -> tuple[float, ...]:
         match self.config.optimizer:
+            case SGDConfig() as sgd if sgd.fast_biases and name.endswith("bias"):
+                return 2 * rate, 0, sgd.momentum
             case SGDConfig() as sgd:
-                return sgd.weight_decay, sgd.momentum
+                return rate, sgd.weight_decay, sgd.momentum
             case AdamWConfig() as adamw:
-                return adamw.weight_decay * (weight.ndim > 1), *adamw.betas, step + 1
+                decay = adamw.weight_decay * (self.parameters[name].ndim > 1)
+                return rate, decay, *adamw.betas, step + 1

@@ -11,7 +11,7 @@ import numpy as np
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.config.experiment import Config
 from jdet_ses.config.loading import with_overrides
-from jdet_ses.config.model import S2ANetConfig
+from jdet_ses.config.model import DetectorConfig
 from jdet_ses.data.augment import centre_crop
 from jdet_ses.data.images import read_image
 from jdet_ses.data.tiling import cut_tiles
@@ -55,7 +55,7 @@ class ImageClassifier(Trained):
 class Detector(Trained):
     def predict(self, image: Image) -> Detections:
         """The objects in an image file or a (H, W, 3) uint8 RGB array of any size."""
-        assert isinstance(self.config.model, S2ANetConfig)
+        assert isinstance(self.config.model, DetectorConfig)
         found = zip(*self._on_tiles(_pixels(image)), strict=True)
         polygons, scores, labels = map(np.concatenate, found)
         kept = polygon_nms(polygons, scores, self.config.model.merge_iou, labels)
@@ -65,7 +65,7 @@ class Detector(Trained):
         """Each tile's detections, in the scene's coordinates."""
         data = self.config.data
         assert isinstance(data, DotaConfig)
-        tiles = cut_tiles(pixels, data)
+        tiles = cut_tiles(pixels, data.for_prediction())
         while group := list(islice(tiles, max(_PIXELS_AT_ONCE // data.tile_size**2, 1))):
             results = self.run(np.stack([tile.image for tile in group]))
             for tile, (polygons, scores, labels) in zip(group, results, strict=True):

@@ -6,7 +6,7 @@ from jdet_ses.engine.build import Model
 from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.ops.elementwise import add
 from jdet_ses.runtime import jt
-from jdet_ses.structures import Batch
+from jdet_ses.structures import UNMATCHED, Batch
 
 
 def train_step(
@@ -21,7 +21,8 @@ def train_step(
         jt.sync_all()  # run the last pass now, so that only one pass's activations are alive
         share = len(batch.images) / images
         losses = {name: loss * share for name, loss in model.loss(batch).items()}
-        found = jt.grad(sum(losses.values()), parameters, retain_graph=False)
+        total = sum(loss for name, loss in losses.items() if name != UNMATCHED)
+        found = jt.grad(total, parameters, retain_graph=False)
         gradients = list(map(add, gradients, found)) if gradients else found
         terms += [(name, loss.stop_grad()) for name, loss in losses.items()]
     norm = optimizer.update(gradients, rate, step)

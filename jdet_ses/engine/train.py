@@ -22,6 +22,7 @@ from jdet_ses.engine.weights import initialize, load_strictly
 from jdet_ses.errors import ConfigError
 from jdet_ses.layers import state
 from jdet_ses.runtime import jt
+from jdet_ses.structures import UNMATCHED
 
 log = logging.getLogger(__name__)
 
@@ -103,11 +104,12 @@ def _loop(
             rate = learning_rate(settings, run.step, run.steps)
             losses, norm = train_step(model, optimizer, passes, rate, run.step)
             _require_finite(losses | {"gradient norm": norm}, run.step + 1)
+            shares = {UNMATCHED: losses.pop(UNMATCHED)} if UNMATCHED in losses else {}
             seconds, loss = time.monotonic() - started, sum(losses.values())
             run = run.model_copy(update={"step": run.step + 1, "seconds": seconds})
             epoch = run.step * settings.batch_size / len(dataset)
             progress = {"step": run.step, "epoch": epoch, "seconds": seconds, "lr": rate}
-            folder.log(progress | {"loss": loss, "losses": losses, "grad_norm": norm})
+            folder.log(progress | {"loss": loss, "losses": losses, "grad_norm": norm} | shares)
             bar.set_postfix_str(f"epoch {epoch:.1f}, loss {loss:.3f}", refresh=False)
             bar.update()
             if run.finished or run.step % settings.checkpoint_every == 0:

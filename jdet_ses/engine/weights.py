@@ -11,7 +11,6 @@ from jdet_ses.engine.build import Model
 from jdet_ses.engine.checkpoint import Arrays, read_weights, under
 from jdet_ses.errors import CheckpointError
 from jdet_ses.layers.state import assign
-from jdet_ses.models.classifier import Classifier
 from jdet_ses.runtime import jt
 
 log = logging.getLogger(__name__)
@@ -55,14 +54,17 @@ def initialize(model: Model, source: str, class_names: Sequence[str]) -> list[st
     variables = model.state_dict()
     if run is None:
         arrays = _from_public_resnet(arrays)
-        same_kind = isinstance(model, Classifier)
+        same_kind = model.kind == "classifier"
         same_classes = len(arrays.get("fc.bias", ())) == len(class_names)
-        # Nobody has published SES layers: they start afresh, in place of the blocks' 3×3 convs.
+        # Attention layers start afresh in place of their blocks' 3×3 convs, as do DCNv2's offsets.
         blocks = {name.partition(".ses.")[0] for name in variables if ".ses." in name}
         fresh = [f"{block}.{part}." for block in blocks for part in ("ses", "conv2")]
+        fresh += [
+            name for name in variables if name.startswith("backbone.") and ".offsets." in name
+        ]
     else:
         arrays = under(arrays, "model.")
-        same_kind = isinstance(model, Classifier) == (run.config.model.kind == "classifier")
+        same_kind = model.kind == run.config.model.kind
         same_classes, fresh = run.class_names == tuple(class_names), []
     if not same_classes:
         fresh += [f"{layer}." for layer in model.class_layers]

@@ -1,5 +1,6 @@
 """Convolution, alone and followed by a batch norm."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -51,15 +52,19 @@ class Conv(jt.Module):
 
 
 def conv_norm(
-    conv: Conv, norm: BatchNorm, x: jt.Var, residual: jt.Var | None = None, relu: bool = False
+    conv: Conv,
+    norm: BatchNorm,
+    x: jt.Var,
+    residual: jt.Var | None = None,
+    relu: bool = False,
+    columns: bool = False,
 ) -> jt.Var:
-    """relu(norm(conv(x)) + residual), for a conv without a bias.
+    """relu(norm(conv(x)) + residual), for a conv without a bias. `columns` is `conv2d`'s.
 
     A norm that uses stored statistics is folded into the conv, and its scale and shift still learn.
     """
+    convolve = partial(conv2d, x, conv.weight, stride=conv.stride, columns=columns)
     if norm.uses_batch:
-        return norm(conv(x), residual, relu)
+        return norm(convolve(), residual, relu)
     scale, shift = norm.as_affine()
-    return conv2d(
-        x, conv.weight, shift, stride=conv.stride, scale=scale, residual=residual, relu=relu
-    )
+    return convolve(shift, scale=scale, residual=residual, relu=relu)

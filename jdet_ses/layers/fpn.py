@@ -1,4 +1,4 @@
-"""The feature pyramid of the one-stage detectors."""
+"""The feature pyramid."""
 
 from collections.abc import Sequence
 

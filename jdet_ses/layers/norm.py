@@ -53,7 +53,7 @@ class RandomizedNorm(BatchNorm):
         if not (self.uses_batch and self.noise_variance):
             return self(x, relu=True), None
         clean, noisy = fork(x)
-        noisy = add_noise(noisy, self.noise_variance, int(state.generator().integers(2**53)))
+        noisy = add_noise(noisy, self.noise_variance, state.next_seed())
         return self(clean, relu=True), self(noisy, relu=True, track=False)
 
 

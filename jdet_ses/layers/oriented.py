@@ -5,7 +5,7 @@ import numpy as np
 from jdet_ses.layers import state
 from jdet_ses.layers.conv import Init, initial_weight
 from jdet_ses.ops.conv import conv2d
-from jdet_ses.ops.sampling import box_taps, sample
+from jdet_ses.ops.sampling import sample_on_boxes
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
 
@@ -21,8 +21,8 @@ class AlignConv(jt.Module):
 
     def execute(self, features: jt.Var, anchors: jt.Var, stride: int) -> jt.Var:
         """features: (N, H, W, C). anchors: (N, H, W, 5) in pixels; they get no gradient."""
-        taps = sample(features, box_taps(anchors, stride))
-        return conv2d(taps, self.weight.reshape(self.weight.shape[0], 1, 1, -1), relu=True)
+        taps = sample_on_boxes(features, anchors, stride)
+        return conv2d(taps, self.weight, relu=True, columns=True)
 
 
 class ORConv(jt.Module):

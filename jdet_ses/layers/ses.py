@@ -1,16 +1,19 @@
-"""The sampling-equivariant self-attention (SES) layer."""
+"""The sampling-equivariant self-attention (SES) layer, and the SA layer that it improves on."""
 
 import math
 from collections.abc import Callable, Collection
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from jdet_ses.layers import state
+from jdet_ses.layers import probe, state
 from jdet_ses.layers.conv import Conv, conv_norm, initial_weight
 from jdet_ses.layers.norm import BatchNorm
-from jdet_ses.ops.elementwise import cast, fork
+from jdet_ses.ops.elementwise import cast, fork, join
 from jdet_ses.ops.windows import attend, window_difference, windows_on
 from jdet_ses.runtime import jt
+from jdet_ses.runtime.arrays import to_var
 
 
 class SES(jt.Module):
@@ -18,6 +21,7 @@ class SES(jt.Module):
 
     The paper's r1 is channels / filters. `r2` divides the channels for Q and K, and each mask
     serves `r3` value channels. `noisy` names which of q, k and v read RNM's noisy output.
+    The `sa` layer has no embedding ζ, and joins each cell's coordinates to its query and key.
     """
 
     def __init__(
@@ -27,6 +31,7 @@ class SES(jt.Module):
         size: int = 7,
         stride: int = 1,
         *,
+        layer: Literal["ses", "sa"] = "ses",
         r2: int = 16,
         r3: int = 8,
         shared_embedding: bool = False,
@@ -42,35 +47,54 @@ class SES(jt.Module):
         self.q = Conv(channels, relations, stride=stride)
         self.k = Conv(channels, relations)
         self.v = Conv(channels, filters)
+        self.position = Conv(2, 2) if layer == "sa" else None
         # γ turns each difference between a query and a key into one logit for each mask.
-        self.gamma_norm1 = BatchNorm(relations)
-        self.gamma_conv1 = Conv(relations, relations, bias=None)
+        differences = relations + 2 * (layer == "sa")
+        self.gamma_norm1 = BatchNorm(differences)
+        self.gamma_conv1 = Conv(differences, relations, bias=None)
         self.gamma_norm2 = BatchNorm(relations)
         self.gamma_conv2 = Conv(relations, filters // r3)
         # ζ maps each mask's averaged values and its own weights to r3 outputs.
-        rows = r3 if shared_embedding else filters
-        self.zeta_weight = initial_weight((rows, 1, 1, r3 + size * size), "fan_in")
-        self.zeta_bias = state.parameter(np.zeros(rows))
+        self.zeta_weight = self.zeta_bias = None
+        if layer == "ses":
+            rows = r3 if shared_embedding else filters
+            self.zeta_weight = initial_weight((rows, 1, 1, r3 + size * size), "fan_in")
+            self.zeta_bias = state.parameter(np.zeros(rows))
 
     def execute(self, x: jt.Var, noisy_x: jt.Var | None = None) -> jt.Var:
-        return self._attend(x, noisy_x)[0]
-
-    def masks(self, x: jt.Var) -> np.ndarray:
-        """The sampling masks for x, as (N, H′, W′, size, size, masks)."""
-        result, features = self._attend(x, None)
-        masks = cast(features, "float32").numpy()[:, :, -(self.size**2) :]
-        return masks.reshape(*result.shape[:3], self.size, self.size, -1)
-
-    def _attend(self, x: jt.Var, noisy_x: jt.Var | None) -> tuple[jt.Var, jt.Var]:
         clean = fork(x, 3)
         noisy = clean if noisy_x is None else fork(noisy_x, 3)
         q, k, v = ((noisy if name in self.noisy else clean)[i] for i, name in enumerate("qkv"))
         windows = windows_on(x.shape[1], x.shape[2], self.size, self.stride)
-        relation = self.gamma_norm1(window_difference(self.q(q), self.k(k), windows), relu=True)
+        queries, keys = self.q(q), self.k(k)
+        if self.position is not None:
+            queries = _with_positions(queries, self.position, windows.map_size, self.stride)
+            keys = _with_positions(keys, self.position, windows.map_size, 1)
+        differences = window_difference(queries, keys, windows, str(x.dtype))
+        relation = self.gamma_norm1(differences, relu=True)
         logits = self.gamma_conv2(
             conv_norm(self.gamma_conv1, self.gamma_norm2, relation, relu=True)
         )
-        return attend(logits, self.v(v), self.zeta_weight, self.zeta_bias, windows)
+        result, features = attend(logits, self.v(v), self.zeta_weight, self.zeta_bias, windows)
+        masks = partial(_masks, features, windows.output_size, self.size)
+        probe.record(probe.Sampling(windows.map_size, self.stride, masks))
+        return result
+
+
+def _with_positions(x: jt.Var, conv: Conv, map_size: tuple[int, int], stride: int) -> jt.Var:
+    """Append two channels, in float32: bfloat16 barely tells neighbouring cells' places apart."""
+    rows, cols = (np.linspace(-1, 1, side, dtype=np.float32)[::stride] for side in map_size)
+    places = np.broadcast_to(np.stack(np.meshgrid(cols, rows), axis=-1), (*x.shape[:3], 2))
+    parts = cast(x, "float32"), conv(to_var(places))
+    return join([part.reshape(-1, part.shape[3], 1) for part in parts]).reshape(*x.shape[:3], -1)
+
+
+def _masks(
+    features: jt.Var, output_size: tuple[int, int], size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    masks = cast(features, "float32").numpy()[:, :, -(size**2) :].swapaxes(2, 3)
+    masks = masks.reshape(len(masks), *output_size, -1, size**2)
+    return np.broadcast_to(probe.window_offsets(size), (*masks.shape, 2)), masks
 
 
 MakeSES = Callable[[int, int, int, int], SES]  # channels, filters, window size, stride

@@ -12,13 +12,14 @@ _generator = np.random.default_rng()
 
 
 def seed(*entropy: int) -> None:
-    """Restart the random stream behind initial weights and RNM's noise."""
+    """Restart the random stream behind initial weights, RNM's noise and drawn anchors."""
     global _generator
     _generator = np.random.default_rng(entropy)
 
 
-def generator() -> np.random.Generator:
-    return _generator
+def next_seed() -> int:
+    """A seed for one kernel, from that stream."""
+    return int(_generator.integers(2**53))
 
 
 def parameter(values: np.ndarray) -> jt.Var:

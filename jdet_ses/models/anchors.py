@@ -1,36 +1,25 @@
-"""Anchors on a pyramid's cells, and the losses of dense predictions made against them."""
+"""Anchors on a pyramid's cells."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from jdet_ses.ops.anchors import assign_max_iou, encode_targets
-from jdet_ses.ops.losses import count_positives, focal_loss, smooth_l1_loss
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
 
-POSITIVE_IOU, NEGATIVE_IOU = 0.5, 0.4
-FOCAL_ALPHA = 0.25
-SMOOTH_L1_BETA = 1 / 9
+Shapes = tuple[tuple[float, float, float], ...]  # of a cell's anchors: w and h in strides, and θ
+Assigner = Callable[[jt.Var, jt.Var], jt.Var]  # anchors and boxes -> matches; see `ops.anchors`
 
 
-@lru_cache(maxsize=64)
-def square_anchors(height: int, width: int, stride: int, scale: float) -> jt.Var:
-    """One upright square of side scale × stride on each cell, as (1, height × width, 5)."""
-    anchors = np.zeros((height, width, 5), np.float32)
-    anchors[..., 1], anchors[..., 0] = np.indices((height, width)) * stride + (stride - 1) / 2
-    anchors[..., 2:4] = scale * stride
-    return to_var(anchors.reshape(1, -1, 5))
-
-
-def anchor_losses(
-    anchors: jt.Var, logits: jt.Var, deltas: jt.Var, boxes: jt.Var, labels: jt.Var
-) -> tuple[jt.Var, jt.Var]:
-    """The class and box losses, each divided by the number of positive anchors."""
-    matches = assign_max_iou(anchors, boxes, POSITIVE_IOU, NEGATIVE_IOU)
-    classes, targets = encode_targets(anchors, matches, boxes, labels)
-    positives = count_positives(classes)
-    return (
-        focal_loss(logits, classes, FOCAL_ALPHA) / positives,
-        smooth_l1_loss(deltas, targets, classes, SMOOTH_L1_BETA) / positives,
-    )
+@lru_cache(maxsize=32)
+def pyramid_anchors(height: int, width: int, strides: tuple[int, ...], shapes: Shapes) -> jt.Var:
+    """The (1, A, 5) anchors of an image: level by level, row by row, then shape by shape."""
+    levels = []
+    for stride in strides:
+        y, x = np.mgrid[:height:stride, :width:stride][..., None] + (stride - 1) / 2
+        anchors = np.empty((*x.shape[:2], len(shapes), 5), np.float32)
+        anchors[..., 0], anchors[..., 1] = x, y
+        anchors[..., 2:] = np.multiply(shapes, (stride, stride, 1))
+        levels.append(anchors.reshape(1, -1, 5))
+    return to_var(np.concatenate(levels, axis=1))

@@ -12,6 +12,7 @@ from jdet_ses.structures import Batch
 
 
 class Classifier(jt.Module):
+    kind = "classifier"
     class_layers = ("fc",)  # those whose outputs are the classes
 
     def __init__(self, backbone: Backbone, classes: int, label_smoothing: float) -> None:
@@ -20,12 +21,12 @@ class Classifier(jt.Module):
         self.label_smoothing = label_smoothing
 
     def execute(self, images: np.ndarray) -> jt.Var:
-        return self.fc(global_average(self.backbone(images)[-1])).reshape(len(images), -1)
+        return self.fc(global_average(self.backbone(images)[-1])).reshape(len(images), 1, -1)
 
     def loss(self, batch: Batch) -> dict[str, jt.Var]:
-        total = cross_entropy(self(batch.images), to_var(batch.labels[:, 0]), self.label_smoothing)
+        total = cross_entropy(self(batch.images), to_var(batch.labels), self.label_smoothing)
         return {"class": total / float(len(batch.images))}
 
     def predict(self, images: np.ndarray) -> np.ndarray:
         """(N, H, W, 3) uint8 RGB -> (N, classes) logits."""
-        return self(images).numpy()
+        return self(images).numpy()[:, 0]

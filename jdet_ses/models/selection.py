@@ -1,32 +1,52 @@
-"""From a dense head's scores and boxes to one image's detections."""
+"""From a head's scored shapes to each image's detections."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from jdet_ses.geometry.boxes import boxes_to_polygons
-from jdet_ses.ops import rotated_nms
+from jdet_ses.geometry.gliding import enclosing_boxes
+from jdet_ses.models.dense import DensePredictions
+from jdet_ses.ops import polygon_nms, rotated_nms
+from jdet_ses.runtime import jt
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # (K, 8) polygons, (K,) scores, (K,) labels
 
 
 @dataclass(frozen=True)
 class Selection:
+    """`upright_nms_iou` adds a first NMS within each class, on the enclosing upright boxes."""
+
     min_score: float
     nms_iou: float
-    max_detections: int  # for each level before NMS, and for the image after it
+    max_detections: int  # for the image, and for each level of a dense head before NMS
+    upright_nms_iou: float | None = None
+    nms_across_classes: bool = False
 
-    def __call__(self, logits: Sequence[np.ndarray], boxes: Sequence[np.ndarray]) -> Found:
-        """Each level gives (A, classes) logits and (A, 5) boxes."""
-        best = [self._best_locations(level) for level in logits]
-        top_logits = np.concatenate([level[rows] for level, rows in zip(logits, best, strict=True)])
-        top_boxes = np.concatenate([level[rows] for level, rows in zip(boxes, best, strict=True)])
-        top_scores = np.exp(-np.logaddexp(0, -top_logits))
-        rows, labels = np.nonzero(top_scores > self.min_score)
-        scores, labels = top_scores[rows, labels], labels.astype(np.int32)
-        kept = rotated_nms(top_boxes[rows], scores, self.nms_iou, labels)[: self.max_detections]
-        return boxes_to_polygons(top_boxes[rows[kept]]), scores[kept], labels[kept]
+    def from_dense(self, predictions: DensePredictions) -> list[Found]:
+        best = predictions.best(self.max_detections)
+        jt.sync(list(best))
+        found = []
+        for logits, boxes in zip(*(var.numpy() for var in best), strict=True):
+            scores = np.exp(-np.logaddexp(0, -logits))
+            rows, labels = np.nonzero(scores > self.min_score)
+            found.append(
+                self.suppress(boxes_to_polygons(boxes[rows]), scores[rows, labels], labels)
+            )
+        return found
 
-    def _best_locations(self, logits: np.ndarray) -> np.ndarray:
-        return np.argsort(-logits.max(axis=1), kind="stable")[: self.max_detections]
+    def suppress(self, polygons: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Found:
+        """The best of one image's candidates, which all score above `min_score`."""
+        labels = labels.astype(np.int32)
+        if self.upright_nms_iou is not None:
+            kept = rotated_nms(enclosing_boxes(polygons), scores, self.upright_nms_iou, labels)
+            polygons, scores, labels = self._first(kept, polygons, scores, labels)
+        groups = None if self.nms_across_classes else labels
+        kept = polygon_nms(polygons, scores, self.nms_iou, groups)
+        return self._first(kept, polygons, scores, labels)
+
+    def _first(
+        self, kept: np.ndarray, polygons: np.ndarray, scores: np.ndarray, labels: np.ndarray
+    ) -> Found:
+        kept = kept[: self.max_detections]
+        return polygons[kept], scores[kept], labels[kept]

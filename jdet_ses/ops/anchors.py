@@ -1,44 +1,89 @@
-"""Matching anchors to objects, and coding boxes against anchors. Nothing here has a gradient.
+"""Matching anchors to objects, and drawing and ranking them. Nothing here has a gradient.
 
 Anchors are (N, A, 5) float32, or (1, A, 5) when all images share them. Objects are a batch's
-(N, M, 5) boxes and (N, M) labels, padded with empty boxes.
+(N, M, 5) boxes and (N, M) labels, padded with empty boxes. Matches are (N, A) int32: each anchor's
+object, or BACKGROUND, or IGNORED.
 """
 
-from jdet_ses.ops.checks import require_shape
+from jdet_ses.ops.checks import require_anchors, require_shape
 from jdet_ses.runtime import jt
-from jdet_ses.runtime.kernel import launch, like
+from jdet_ses.runtime.kernel import SCALAR, launch
 
 BACKGROUND, IGNORED = -1, -2
 
 
-def _require_anchors(anchors: jt.Var, images: int, count: int | None = None) -> None:
-    require_shape("anchors", anchors, 1 if anchors.shape[0] == 1 else images, count, 5)
+def assign_max_iou(
+    anchors: jt.Var, boxes: jt.Var, positive: float, negative: float, rescue: bool = True
+) -> jt.Var:
+    """Match each anchor to its best object at a rotated IoU of `positive` or more.
 
-
-def assign_max_iou(anchors: jt.Var, boxes: jt.Var, positive: float, negative: float) -> jt.Var:
-    """Each anchor's object as (N, A) int32, or BACKGROUND, or IGNORED.
-
-    An anchor takes its best object at a rotated IoU of `positive` or more, and is background below
-    `negative`. Each object, in order, then takes every anchor that ties for its own best IoU.
+    It is background below `negative`. With `rescue`, each object, in order, then takes every anchor
+    that ties for its own best IoU.
     """
+    return _assign("assign.h", "assign_max_iou", anchors, boxes, positive, negative, rescue)
+
+
+def assign_adaptive(
+    anchors: jt.Var, boxes: jt.Var, min_upright_iou: float, balanced: bool, rescue: bool
+) -> jt.Var:
+    """A²S-Det's selection: each object sets its own threshold among its candidates.
+
+    The threshold is AT's if `balanced`, and otherwise their mean IoU plus its deviation. With
+    `rescue`, an object that is left without a positive takes its best anchors.
+    """
+    settings = min_upright_iou, balanced, rescue
+    return _assign("assign_adaptive.h", "assign_adaptive", anchors, boxes, *settings)
+
+
+def _assign(header: str, kernel: str, anchors: jt.Var, boxes: jt.Var, *settings: float) -> jt.Var:
     require_shape("boxes", boxes, None, None, 5)
-    _require_anchors(anchors, boxes.shape[0])
+    require_anchors(anchors, boxes.shape[0])
     output = ((boxes.shape[0], anchors.shape[1]), "int32")
-    return launch("assign.h", "assign_max_iou", [anchors, boxes], [output], positive, negative)[0]
+    return launch(header, kernel, [anchors, boxes], [output], *settings)[0]
 
 
-def encode_targets(anchors: jt.Var, matches: jt.Var, boxes: jt.Var, labels: jt.Var) -> list[jt.Var]:
-    """Each anchor's (N, A) class, or BACKGROUND or IGNORED, and its (N, A, 5) deltas."""
-    images, count = matches.shape
-    _require_anchors(anchors, images, count)
-    require_shape("labels", labels, images, None)
-    require_shape("boxes", boxes, *labels.shape, 5)
-    outputs = [like(matches), ((images, count, 5), "float32")]
-    return launch("coder.h", "encode_targets", [anchors, matches, boxes, labels], outputs)
+def unmatched_share(matches: jt.Var, labels: jt.Var) -> jt.Var:
+    """The share of the batch's objects that no anchor is matched to."""
+    require_shape("labels", labels, matches.shape[0], None)
+    return launch("assign.h", "unmatched_share", [matches, labels], [SCALAR])[0]
 
 
-def decode_boxes(anchors: jt.Var, deltas: jt.Var, max_log_ratio: float) -> jt.Var:
-    """The (N, A, 5) boxes that (N, A, 5) deltas stand for."""
-    require_shape("deltas", deltas, None, None, 5)
-    _require_anchors(anchors, *deltas.shape[:2])
-    return launch("coder.h", "decode_boxes", [anchors, deltas], [like(deltas)], max_log_ratio)[0]
+def subsample(
+    anchors: jt.Var,
+    matches: jt.Var,
+    count: int,
+    positive_share: float,
+    seed: int,
+    inside: tuple[int, int] | None = None,
+) -> list[jt.Var]:
+    """Draw `count` upright anchors from each image: positives up to their share, then background.
+
+    Empty anchors are left out, and so are those not wholly `inside` a (height, width).
+    Returns their (N, count) indices, padded with −1; their matches, padded with IGNORED; and the
+    number drawn from the whole batch, which is at least 1.
+    """
+    require_anchors(anchors, *matches.shape)
+    drawn = ((matches.shape[0], count), "int32")
+    bounds = (*inside, 0) if inside else (0, 0, float("inf"))
+    settings = int(count * positive_share), *bounds, seed
+    return launch("subsample.h", "subsample", [anchors, matches], [drawn, drawn, SCALAR], *settings)
+
+
+def best_anchors(logits: jt.Var, count: int) -> jt.Var:
+    """(N, A, C) -> the (N, min(count, A)) anchors whose best class scores highest, best first."""
+    require_shape("logits", logits, None, None, None)
+    output = ((logits.shape[0], min(count, logits.shape[1])), "int32")
+    return launch("ranking.h", "best_anchors", [logits], [output])[0]
+
+
+def best_proposals(
+    boxes: jt.Var, scores: jt.Var, levels: jt.Var, count: int, size: tuple[int, int], iou: float
+) -> jt.Var:
+    """Clip upright (N, K, 5) boxes to a (height, width), and suppress within their (K,) levels.
+
+    Returns the (N, count, 5) best by (N, K, 1) scores, padded with empty boxes.
+    """
+    require_shape("boxes", boxes, None, levels.numel(), 5)
+    require_shape("scores", scores, *boxes.shape[:2], 1)
+    operands, output = [boxes, scores, levels], ((boxes.shape[0], count, 5), "float32")
+    return launch("proposals.h", "best_proposals", operands, [output], *size, iou)[0]

@@ -11,3 +11,8 @@ def require_shape(name: str, tensor: Any, *shape: int | None) -> None:
     ):
         wanted = ", ".join("any" if length is None else str(length) for length in shape)
         raise ValueError(f"{name} must have shape ({wanted}), but has {actual}.")
+
+
+def require_anchors(anchors: Any, images: int, count: int | None = None) -> None:
+    """Five numbers an anchor, for each image or shared by all."""
+    require_shape("anchors", anchors, 1 if anchors.shape[0] == 1 else images, count, 5)

@@ -15,10 +15,12 @@ def conv2d(
     scale: jt.Var | None = None,
     residual: jt.Var | None = None,
     relu: bool = False,
+    columns: bool = False,
 ) -> jt.Var:
     """relu(scale · conv(x, weight) + bias + residual), zero-padded by half the kernel.
 
     x: (N, H, W, C). weight: (O, k, k, C) float32 with k odd. scale and bias: (O,) float32.
+    With `columns`, x is (N, H′, W′, k²C) and already holds each window's taps, row by row.
     The result has x's dtype.
     """
     if str(x.dtype) not in ("float32", "bfloat16") or str(weight.dtype) != "float32":
@@ -26,6 +28,8 @@ def conv2d(
             "A convolution takes float32 or bfloat16 inputs and float32 weights, "
             f"but got {x.dtype} and {weight.dtype}."
         )
+    if columns:
+        weight, stride = weight.reshape(weight.shape[0], 1, 1, -1), 1
     filters, size, _, channels = weight.shape
     require_shape("x", x, None, None, None, channels)
     images, height, width, _ = x.shape

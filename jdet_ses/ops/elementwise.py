@@ -1,5 +1,6 @@
-"""Casts, sums and noise on whole tensors."""
+"""Casts, sums, joins and noise on whole tensors."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 from jdet_ses.ops.checks import require_shape
@@ -23,6 +24,15 @@ def add(a: jt.Var, b: jt.Var) -> jt.Var:
     """a + b, without a gradient."""
     require_shape("b", b, *a.shape)
     return launch(_HEADER, "add", [a, b], [like(a)])[0]
+
+
+def join(parts: Sequence[jt.Var]) -> jt.Var:
+    """Concatenate (N, ·, D) tensors along their second axis. The largest should come first."""
+    joined = parts[-1]
+    for part in reversed(parts[:-1]):
+        require_shape("A part", part, joined.shape[0], None, joined.shape[2])
+        joined = _Join.apply(part, joined)
+    return joined
 
 
 def standardize(pixels: jt.Var, mean: jt.Var, deviation: jt.Var, dtype: str) -> jt.Var:
@@ -52,6 +62,16 @@ class _Fork(jt.Function):
 
     def grad(self, *gradients: jt.Var | None) -> jt.Var:
         return reduce(add, [gradient for gradient in gradients if gradient is not None])
+
+
+class _Join(jt.Function):
+    def execute(self, a: jt.Var, b: jt.Var) -> jt.Var:
+        self.inputs = [like(a), like(b)]
+        output = ((a.shape[0], a.shape[1] + b.shape[1], a.shape[2]), a.dtype)
+        return launch(_HEADER, "join", [a, b], [output])[0]
+
+    def grad(self, dy: jt.Var) -> list[jt.Var]:
+        return launch(_HEADER, "join_backward", [dy], self.inputs)
 
 
 class _AddNoise(jt.Function):

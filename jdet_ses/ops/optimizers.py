@@ -6,7 +6,7 @@ import numpy as np
 
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
-from jdet_ses.runtime.kernel import launch, like
+from jdet_ses.runtime.kernel import SCALAR, launch, like
 
 _HEADER = "optimizers.h"
 
@@ -16,7 +16,7 @@ def clip_factor(gradients: Iterable[jt.Var], clip: float | None) -> list[jt.Var]
     squares = to_var(np.zeros(1, np.float64))
     for gradient in gradients:
         (squares,) = launch(_HEADER, "add_squares", [gradient, squares], [like(squares)])
-    return launch(_HEADER, "clip_factor", [squares], [((1,), "float32")] * 2, clip or 0)
+    return launch(_HEADER, "clip_factor", [squares], [SCALAR] * 2, clip or 0)
 
 
 def optimizer_step(

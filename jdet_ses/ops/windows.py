@@ -9,7 +9,7 @@ from jdet_ses.ops import tally
 from jdet_ses.ops.checks import require_shape
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
-from jdet_ses.runtime.kernel import launch, like
+from jdet_ses.runtime.kernel import absent, launch, like
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,17 @@ def _reflected_taps(length: int, size: int, stride: int) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(padded, size)[::stride]
 
 
-def window_difference(queries: jt.Var, keys: jt.Var, windows: Windows) -> jt.Var:
+def window_difference(queries: jt.Var, keys: jt.Var, windows: Windows, dtype: str) -> jt.Var:
     """Each query minus the keys in its window: (N, H′, W′, R), (N, H, W, R) -> (N, H′W′, k², R)."""
     require_shape("keys", keys, None, *windows.map_size, None)
     require_shape("queries", queries, keys.shape[0], *windows.output_size, keys.shape[3])
-    return _Difference.apply(queries, keys, windows)
+    return _Difference.apply(queries, keys, windows, dtype)
 
 
 def attend(
-    logits: jt.Var, values: jt.Var, weight: jt.Var, bias: jt.Var, windows: Windows
+    logits: jt.Var, values: jt.Var, weight: jt.Var | None, bias: jt.Var | None, windows: Windows
 ) -> tuple[jt.Var, jt.Var]:
-    """Turn logits into masks, average the values by them, and apply the embedding ζ.
+    """Turn logits into masks, average the values by them, and apply the embedding ζ, if given.
 
     logits: (N, H′W′, k², G). values: (N, H, W, G·S); channel c uses mask c // S.
     weight: (G·S, 1, 1, S + k²) and bias: (G·S,), or with S rows if all masks share one map.
@@ -58,19 +58,23 @@ def attend(
     """
     require_shape("logits", logits, values.shape[0], *windows.sources.shape, None)
     _, _, taps, masks = logits.shape
-    share = weight.shape[3] - taps
+    share = values.shape[3] // masks
     require_shape("values", values, None, *windows.map_size, masks * share)
-    require_shape("bias", bias, share if weight.shape[0] == share else masks * share)
-    require_shape("weight", weight, bias.numel(), 1, 1, None)
-    tally.record(logits.numel() // taps * share * (taps + share + taps))  # averaging, then ζ
+    tally.record(logits.numel() * share)
+    if weight is None or bias is None:
+        weight, bias = absent(4, "float32"), absent(1, "float32")
+    else:
+        require_shape("bias", bias, share if weight.shape[0] == share else masks * share)
+        require_shape("weight", weight, bias.numel(), 1, 1, share + taps)
+        tally.record(logits.numel() // taps * share * (share + taps))
     attention = _Attend()
     return attention(logits, values, weight, bias, windows), attention.features
 
 
 class _Difference(jt.Function):
-    def execute(self, queries: jt.Var, keys: jt.Var, windows: Windows) -> jt.Var:
+    def execute(self, queries: jt.Var, keys: jt.Var, windows: Windows, dtype: str) -> jt.Var:
         self.inputs, self.windows = [like(queries), like(keys)], windows
-        output = ((keys.shape[0], *windows.sources.shape, keys.shape[3]), keys.dtype)
+        output = ((keys.shape[0], *windows.sources.shape, keys.shape[3]), dtype)
         operands = [queries, keys, windows.sources]
         return launch("window_taps.h", "window_difference", operands, [output])[0]
 
@@ -84,7 +88,7 @@ class _Attend(jt.Function):
         self, logits: jt.Var, values: jt.Var, weight: jt.Var, bias: jt.Var, windows: Windows
     ) -> jt.Var:
         images, positions, taps, masks = logits.shape
-        self.share, self.windows = weight.shape[3] - taps, windows
+        self.share, self.windows = values.shape[3] // masks, windows
         self.saved = [values, weight, bias]
         self.inputs = [like(operand) for operand in (logits, *self.saved)]
         result, self.features = launch(

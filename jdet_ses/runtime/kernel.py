@@ -9,6 +9,7 @@ from jdet_ses.runtime import jt
 from jdet_ses.runtime.toolchain import KERNELS
 
 Output = tuple[Sequence[int], str]  # shape and dtype
+SCALAR: Output = ((1,), "float32")
 
 _C_TYPES = {
     "float32": "float",

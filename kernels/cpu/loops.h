@@ -53,9 +53,13 @@ void for_each_element(Index count, Body body) {
 template <class E = float, class Body>
 void for_each_cell(Index rows, Index cols, Body body) {
     if (cols == 0) return;
-    run_spans(rows, divide_up(1024, cols), rows * cols, [=](Index begin, Index end) {
-        for (Index row = begin; row < end; row++)
-            sweep<E>(0, cols, [&](auto lanes, Index col) { body(lanes, row, col); });
+    constexpr Index kLongRow = 16384;
+    Index height = divide_up(1024, cols), pieces = divide_up(cols, kLongRow);
+    run_tasks(divide_up(rows, height) * pieces, rows * cols, [=](Index task) {
+        Index top = task / pieces * height, left = task % pieces * kLongRow;
+        for (Index row = top; row < smaller(rows, top + height); row++)
+            sweep<E>(left, smaller(cols, left + kLongRow),
+                     [&](auto lanes, Index col) { body(lanes, row, col); });
     });
 }
 
@@ -155,6 +159,9 @@ void settle(Index count, Body body) {
 inline int shared_load(const int* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 inline void shared_store(int* to, int value) { __atomic_store_n(to, value, __ATOMIC_RELAXED); }
 inline void shared_or(int* to, int bits) { __atomic_fetch_or(to, bits, __ATOMIC_RELAXED); }
+inline void shared_add(uint64_t* to, uint64_t value) {
+    __atomic_fetch_add(to, value, __ATOMIC_RELAXED);
+}
 inline void shared_max(int* to, int value) {
     int seen = shared_load(to);
     while (seen < value && !__atomic_compare_exchange_n(to, &seen, value, true, __ATOMIC_RELAXED,

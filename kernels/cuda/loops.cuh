@@ -177,6 +177,9 @@ void settle(Index count, Body body) {
 JD_DEVICE int shared_load(const int* from) { return *static_cast<const volatile int*>(from); }
 JD_DEVICE void shared_store(int* to, int value) { *static_cast<volatile int*>(to) = value; }
 JD_DEVICE void shared_or(int* to, int bits) { atomicOr(to, bits); }
+JD_DEVICE void shared_add(uint64_t* to, uint64_t value) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(to), value);
+}
 JD_DEVICE void shared_max(int* to, int value) { atomicMax(to, value); }
 
 }  // namespace jd

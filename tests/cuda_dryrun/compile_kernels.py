@@ -14,6 +14,7 @@ from jdet_ses.runtime import cuda
 root = stub_root()
 cuda.gpu_name, cuda.build_root = lambda: "a stub GPU", lambda: root
 os.environ["JDET_SES_DEVICE"] = "cuda"
+DETECTORS = ("s2anet_ses", "gliding_sa", "gliding_dcnv2", "a2s_det_r50")
 
 
 def main():
@@ -37,9 +38,13 @@ def main():
 
     jt.code = recording
     images, labels = np.zeros((2, 64, 64, 3), np.uint8), np.zeros((2, 1), np.int32)
-    batch = Batch(images, labels, np.ones((2, 1, 5), np.float32))
-    detector = load_config("dota/s2anet_ses", ["model.backbone.depth=26", "model.width=32"])
-    for config in (load_recipe("generated").pretrain, detector):
+    batch = Batch(images, labels, np.ones((2, 1, 8)))
+    small = ["model.backbone.depth=26", "model.width=32"]
+    configs = [
+        load_recipe("generated").pretrain,
+        *(load_config(f"dota/{name}", small) for name in DETECTORS),
+    ]
+    for config in configs:
         for precision in ("bf16", "fp32"):
             model = build_model(config.model, 3, precision)
             optimizer = Optimizer(state.trainable(model), config.train, slow=())

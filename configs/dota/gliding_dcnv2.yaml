@@ -1,0 +1,3 @@
+extends: dota/gliding_ses
+model:
+  backbone: {ses: null, deformable_stages: 1}

@@ -1,0 +1,3 @@
+extends: imagenet/resnet101
+model:
+  backbone: {deformable_stages: 1}

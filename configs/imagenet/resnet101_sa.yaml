@@ -1,0 +1,4 @@
+extends: imagenet/resnet101
+model:
+  backbone:
+    ses: {layer: sa}

@@ -1,0 +1,3 @@
+extends: imagenet/resnet50
+model:
+  backbone: {depth: 26}

@@ -1,0 +1,4 @@
+extends: imagenet/ses_net10
+model:
+  backbone:
+    ses: {layer: sa}

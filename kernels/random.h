@@ -1,0 +1,18 @@
+// Random bits that depend only on a seed and a position, so on no thread count or device.
+#pragma once
+#include "tensor.h"
+
+namespace jd {
+
+// SplitMix64's finaliser.
+JD_INLINE uint64_t scramble(uint64_t z) {
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+JD_INLINE uint64_t random_bits(uint64_t seed, Index position) {
+    return scramble(scramble(seed) + position * 0x9e3779b97f4a7c15);
+}
+
+}  // namespace jd
