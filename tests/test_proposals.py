@@ -63,9 +63,13 @@ def test_subsampling_fills_the_quotas_evenly_from_usable_anchors():
     assert np.abs(times[100:140] - 60).max() < 25 and np.abs(times[140:] - 46).max() < 25
 
 
-def test_the_rpns_loss_on_patches_is_its_loss_on_the_whole_pyramid():
+@pytest.mark.parametrize("border", [False, True])
+def test_the_rpns_loss_on_patches_is_its_loss_on_the_whole_pyramid(border):
     state.seed(0)
-    rng, size, network = np.random.default_rng(0), (64, 128), rpn.RPN(6, 4, 50, 20, "he")
+    rng, size = np.random.default_rng(0), (64, 128)
+    network = rpn.RPN(
+        6, anchor_scale=4, border_anchors=border, candidates=50, proposals=20, init="he"
+    )
     for layer in (network.objectness, network.box):
         state.assign(layer.weight, randn(rng, *layer.weight.shape))
     levels = [randn(rng, 2, 64 // stride, 128 // stride, 6) for stride in rpn.STRIDES]
@@ -76,7 +80,9 @@ def test_the_rpns_loss_on_patches_is_its_loss_on_the_whole_pyramid():
     state.seed(1)
     anchors = pyramid_anchors(*size, rpn.STRIDES, network.shapes)
     matches = assign_max_iou(anchors, boxes, 0.7, 0.3)
-    drawn = subsample(anchors, matches, 256, 0.5, state.next_seed(), size)[0].numpy()
+    drawn = subsample(anchors, matches, 256, 0.5, state.next_seed(), None if border else size)[
+        0
+    ].numpy()
     encoded = rpn.CODER.encode(anchors, matches, boxes, jt.array(np.zeros((2, 4), np.int32)))
     classes, targets = (var.numpy()[np.arange(2)[:, None], drawn] for var in encoded)
 

@@ -2,6 +2,7 @@
 model:
   kind: gliding
   backbone: {kind: resnet, depth: 101}
+  border_anchors: false
   upright_nms_iou: 0.5
   nms_across_classes: true
   merge_iou: 0.3

@@ -45,6 +45,7 @@ class RetinaNetConfig(DetectorConfig):
 class GlidingConfig(DetectorConfig):
     kind: Literal["gliding"]
     anchor_scale: PositiveFloat = 8.0  # a square anchor's side, in strides
+    border_anchors: bool = True  # whether those that cross a tile's border are trained on
     candidates: PositiveInt = 1200  # anchors from each level, before NMS
     proposals: PositiveInt = 600  # in a tile, after it
     sampled_rois: int = Field(512, ge=4)  # trained on in a tile

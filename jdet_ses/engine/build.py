@@ -60,11 +60,19 @@ def build_model(config: ModelConfig, classes: int, precision: str = "fp32") -> M
                 selection=selection(),
             )
         case GlidingConfig():
+            rpn = RPN(
+                width,
+                anchor_scale=config.anchor_scale,
+                border_anchors=config.border_anchors,
+                candidates=config.candidates,
+                proposals=config.proposals,
+                init=init,
+            )
             return Gliding(
                 backbone,
                 classes,
                 width=width,
-                rpn=RPN(width, config.anchor_scale, config.candidates, config.proposals, init),
+                rpn=rpn,
                 head_width=config.head_width,
                 sampled_rois=config.sampled_rois,
                 selection=selection(config.upright_nms_iou, config.nms_across_classes),

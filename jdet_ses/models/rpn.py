@@ -28,12 +28,20 @@ class RPN(jt.Module):
     """Of the `candidates` best anchors on each level, `proposals` are kept for each image."""
 
     def __init__(
-        self, width: int, anchor_scale: float, candidates: int, proposals: int, init: Init
+        self,
+        width: int,
+        *,
+        anchor_scale: float,
+        border_anchors: bool,
+        candidates: int,
+        proposals: int,
+        init: Init,
     ) -> None:
         self.conv = Conv(width, width, 3, init=init)
         self.objectness = Conv(width, len(RATIOS), init=OUTPUT_DEVIATION)
         self.box = Conv(width, len(RATIOS) * CODER.width, init=OUTPUT_DEVIATION)
         self.shapes = tuple((anchor_scale * r**-0.5, anchor_scale * r**0.5, 0.0) for r in RATIOS)
+        self.border_anchors = border_anchors
         self.candidates, self.proposals = candidates, proposals
 
     def execute(self, levels: list[jt.Var], size: tuple[int, int]) -> jt.Var:
@@ -59,8 +67,9 @@ class RPN(jt.Module):
         """
         anchors = pyramid_anchors(*size, STRIDES, self.shapes)
         matches = assign_max_iou(anchors, boxes, POSITIVE_IOU, NEGATIVE_IOU)
+        inside = None if self.border_anchors else size
         drawn, matches, count = subsample(
-            anchors, matches, SAMPLES, POSITIVE_SHARE, state.next_seed(), inside=size
+            anchors, matches, SAMPLES, POSITIVE_SHARE, state.next_seed(), inside
         )
         one_class = to_var(np.zeros(tuple(boxes.shape)[:2], np.int32))
         classes, targets = CODER.encode(take(anchors, drawn), matches, boxes, one_class)
