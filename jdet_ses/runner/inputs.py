@@ -30,8 +30,8 @@ def data_roots(
             "`jdet-ses train quick/s2anet_ses`; to try the runner without data, give it neither."
         )
     return (
-        imagenet or _generated(out / f"data/imagenet-{sizes.images_per_class}", _images(sizes)),
-        dota or _generated(out / f"data/dota-{sizes.scenes}x{sizes.scene_size}", _scenes(sizes)),
+        imagenet or made_once(out / f"data/imagenet-{sizes.images_per_class}", _images(sizes)),
+        dota or made_once(out / f"data/dota-{sizes.scenes}x{sizes.scene_size}", _scenes(sizes)),
     )
 
 
@@ -47,10 +47,10 @@ def _scenes(sizes: GeneratedConfig) -> Callable[[Path], None]:
     return partial(generate_dota, train_scenes=count, val_scenes=-(-count // 4), size=size, seed=0)
 
 
-def _generated(root: Path, generate: Callable[[Path], None]) -> Path:
-    """Generate under another name, so that an interrupted set is never taken for a whole one."""
+def made_once(root: Path, generate: Callable[[Path], None]) -> Path:
+    """Generate a missing data set under another name, so that half is never taken for all."""
     if not root.is_dir():
-        log.info("Generating %s.", root)
+        log.info("Making %s.", root)
         unfinished = root.with_name(f".{root.name}.unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)
         generate(unfinished)

@@ -1,6 +1,5 @@
 """Runs a recipe's stages in order, skipping those that have finished."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -17,12 +16,12 @@ from jdet_ses.data.detection_files import by_class, write_detections
 from jdet_ses.data.dota import Scene, read_split
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.images import read_image
-from jdet_ses.data.tile_cache import scene_state
 from jdet_ses.engine.run_folder import RunFolder
 from jdet_ses.files import replacing
 from jdet_ses.reports.pictures import draw_detections
 from jdet_ses.reports.run_report import write_run_report
 from jdet_ses.reports.tables import format_score
+from jdet_ses.runner.fingerprints import digest, images_digest, scenes_digest
 from jdet_ses.structures import Detections
 
 log = logging.getLogger(__name__)
@@ -52,12 +51,11 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     finetuned = train(second, tiles, runs["finetune"].path)
 
     log.info("Stage 3 of 3: evaluating.")
-    states = [(s.image.resolve(), scene_state(s.image, s.annotations)) for s in scenes]
-    inputs = pretrained, finetuned, val_images.digest(), states, out
-    digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    data = images_digest(val_images), scenes_digest(scenes), dota.resolve()
+    inputs = digest(pretrained, finetuned, data, out)
     summary = out / "report.json"
     report = json.loads(summary.read_bytes()) if summary.exists() else {}
-    if report.get("digest") == digest and Path(report["report"]).exists():
+    if report.get("digest") == inputs and Path(report["report"]).exists():
         log.info("%s is up to date.", summary)
         return report
     facts = {
@@ -65,7 +63,7 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
         "Finetuning": f"{finetuned.steps:,} steps in {finetuned.seconds:,.0f} s on {dota}",
     }
     report = _evaluate(runs, val_images, scenes, facts, out)
-    report |= {"data": str(dota.resolve()), "digest": digest}
+    report |= {"data": str(dota.resolve()), "digest": inputs}
     with replacing(summary) as scratch:
         scratch.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return report

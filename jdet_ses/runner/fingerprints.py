@@ -1,0 +1,27 @@
+"""Digests that change when data does, so that a stored score is known to be out of date."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from jdet_ses.data.dota import Scene
+from jdet_ses.data.imagenet import ImageFolders
+from jdet_ses.data.tile_cache import scene_state
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    """Of the files' names, sizes and times of change."""
+    statuses = ((path.name, path.stat()) for path in paths)
+    return digest([(name, status.st_size, status.st_mtime_ns) for name, status in statuses])
+
+
+def images_digest(images: ImageFolders) -> str:
+    return digest(images.digest(), files_digest(map(images.path, range(len(images)))))
+
+
+def scenes_digest(scenes: Iterable[Scene]) -> str:
+    return digest([(scene.name, scene_state(scene.image, scene.annotations)) for scene in scenes])
