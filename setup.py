@@ -13,6 +13,7 @@ setup(
         "jdet_ses": ["py.typed"],
         "jdet_ses.configs": ["*/*.yaml"],
         "jdet_ses.kernels": ["*.h", "*/*.h", "*/*.cuh"],
+        "jdet_ses.reproduce": ["*/*.yaml"],
         "jdet_ses.runtime": ["shims/*/*.h", "shims/*/*/*.h", "shims/*/*/*.cuh"],
     },
     include_package_data=False,
