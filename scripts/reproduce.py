@@ -2,36 +2,15 @@
 """Rebuild the tables and figures of the SES-Net and A²S-Det papers. See docs/reproducing.md."""
 
 import json
-import logging
 from pathlib import Path
-from typing import Any
 
 import click
 
 from jdet_ses.cli import options
-from jdet_ses.errors import UserError
+from jdet_ses.cli.command import SETTINGS, Command, Mistake
 
 
-class _Mistake(click.ClickException):
-    exit_code = 2
-
-
-class _Command(click.Command):
-    def invoke(self, ctx: click.Context) -> Any:
-        log = logging.getLogger("jdet_ses")
-        log.handlers = [logging.StreamHandler()]
-        log.setLevel(logging.INFO)
-        try:
-            return super().invoke(ctx)
-        except UserError as error:
-            raise _Mistake(str(error)) from error
-        except OSError as error:
-            if error.filename is None:
-                raise
-            raise _Mistake(f"{error.filename}: {error.strerror}.") from error
-
-
-@click.command(cls=_Command, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(cls=Command, context_settings=SETTINGS)
 @click.argument("table")
 @click.option("--imagenet", type=options.PATH, metavar="DIR", help="Holds train/ and val/ classes.")
 @click.option("--dota", type=options.PATH, metavar="DIR", help="Holds train/ and val/ scenes.")
@@ -95,7 +74,7 @@ def reproduce(
         texts = [as_text(output.comparison) for output in outputs.values()]
         click.echo("\n\n".join([*texts, f"Tables and figures: {settings.tables}"]))
     if failures := job.failures():
-        raise _Mistake("\n".join(["These runs failed, and their cells are empty:", *failures]))
+        raise Mistake("\n".join(["These runs failed, and their cells are empty:", *failures]))
 
 
 if __name__ == "__main__":

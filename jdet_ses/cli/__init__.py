@@ -3,13 +3,11 @@
 Commands import what they need when they run, so that `--help` starts at once.
 """
 
-import logging
 from importlib import import_module
-from typing import Any
 
 import click
 
-from jdet_ses.errors import UserError
+from jdet_ses.cli.command import SETTINGS, Command
 
 COMMANDS = (
     "run",
@@ -24,11 +22,7 @@ COMMANDS = (
 )
 
 
-class _Mistake(click.ClickException):
-    exit_code = 2
-
-
-class _Commands(click.Group):
+class _Commands(Command, click.Group):
     """Each command is the function of its name in the module of its name."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -39,21 +33,8 @@ class _Commands(click.Group):
             return None
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
 
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except UserError as error:
-            raise _Mistake(str(error)) from error
-        except OSError as error:
-            if error.filename is None:
-                raise
-            raise _Mistake(f"{error.filename}: {error.strerror}.") from error
 
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings=SETTINGS)
 @click.version_option(package_name="jdet-ses")
 def main() -> None:
     """Oriented object detection in aerial images with SES-Net."""
-    log = logging.getLogger("jdet_ses")
-    log.handlers = [logging.StreamHandler()]
-    log.setLevel(logging.INFO)

@@ -158,4 +158,4 @@ def _key_lines(node: yaml.Node | None, path: Path, prefix: Key) -> Iterator[tupl
 
 
 def _field_names(base: type[Section]) -> set[str]:
-    return {name for section in base.__subclasses__() for name in section.model_fields}
+    return set(base.model_fields).union(*map(_field_names, base.__subclasses__()))

@@ -23,6 +23,13 @@ def boxes_to_polygons(boxes: np.ndarray) -> np.ndarray:
     return np.stack([x + u * cos - v * sin, y + u * sin + v * cos], axis=-1).reshape(-1, 8)
 
 
+def enclosing_boxes(polygons: np.ndarray) -> np.ndarray:
+    """(N, 8) -> (N, 5): the upright bounds, with θ = 0 and w along x."""
+    corners = polygons.reshape(-1, 4, 2)
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    return np.column_stack([(low + high) / 2, high - low, np.zeros(len(corners))])
+
+
 def polygons_to_boxes(polygons: np.ndarray) -> np.ndarray:
     """(N, 8) -> (N, 5) float64, by S²ANet's edge rule, which is exact for rectangles."""
     p1, p2, p3, p4 = np.asarray(polygons, np.float64).reshape(-1, 4, 2).transpose(1, 0, 2)

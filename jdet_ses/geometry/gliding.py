@@ -8,17 +8,10 @@ that the quadrilateral fills.
 import cv2
 import numpy as np
 
-from jdet_ses.geometry.boxes import boxes_to_polygons
+from jdet_ses.geometry.boxes import boxes_to_polygons, enclosing_boxes
 
 UPRIGHT_OBLIQUITY = 0.8  # above this the offsets are unstable, and the box itself is the answer
 _TIE = 0.01  # pixels
-
-
-def enclosing_boxes(polygons: np.ndarray) -> np.ndarray:
-    """(N, 8) -> (N, 5), with θ = 0."""
-    corners = polygons.reshape(-1, 4, 2)
-    low, high = corners.min(axis=1), corners.max(axis=1)
-    return np.column_stack([(low + high) / 2, high - low, np.zeros(len(corners))])
 
 
 def to_gliding(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jdet_ses.geometry.boxes import boxes_to_polygons
-from jdet_ses.geometry.gliding import enclosing_boxes
+from jdet_ses.geometry.boxes import boxes_to_polygons, enclosing_boxes
 from jdet_ses.models.dense import DensePredictions
 from jdet_ses.ops import polygon_nms, rotated_nms
 from jdet_ses.runtime import jt

@@ -7,7 +7,7 @@ import numpy as np
 
 from jdet_ses.config.model import RetinaNetConfig
 from jdet_ses.engine.build import build_assigner
-from jdet_ses.geometry.boxes import boxes_to_polygons, polygons_to_boxes
+from jdet_ses.geometry.boxes import boxes_to_polygons, enclosing_boxes, polygons_to_boxes
 from jdet_ses.models.anchors import pyramid_anchors
 from jdet_ses.models.retinanet import STRIDES
 from jdet_ses.ops import rotated_iou
@@ -32,13 +32,7 @@ def pick_anchors(
         anchors = grid.numpy()[0]
         chosen = anchors[build_assigner(model.assigner)(grid, to_var(box[None])).numpy()[0] >= 0]
         positives[rule] = boxes_to_polygons(chosen) / scale, rotated_iou(chosen, box)[:, 0]
-    near = anchors[rotated_iou(_upright(anchors), _upright(box))[:, 0] >= min_upright_iou]
+    upright = (enclosing_boxes(boxes_to_polygons(boxes)) for boxes in (anchors, box))
+    near = anchors[rotated_iou(*upright)[:, 0] >= min_upright_iou]
     ious = rotated_iou(near, box)[:, 0]
     return Picks(view.caption, view.image, polygons[0], ious[ious > 0], positives)
-
-
-def _upright(boxes: np.ndarray) -> np.ndarray:
-    """(N, 5) -> (N, 5): the enclosing boxes at angle 0."""
-    x, y, w, h, angle = boxes.T
-    cos, sin = np.abs(np.cos(angle)), np.abs(np.sin(angle))
-    return np.column_stack([x, y, w * cos + h * sin, w * sin + h * cos, np.zeros_like(x)])
