@@ -1,0 +1,1 @@
+"""Runs and measures jobs in other processes, and prints the comparisons."""

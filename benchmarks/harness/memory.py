@@ -1,0 +1,79 @@
+"""The memory that work adds to a process, in bytes, from Linux's and NVIDIA's own counts."""
+
+import ctypes
+import gc
+import resource
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+_SELF = Path("/proc/self")
+
+
+class HostMemory:
+    """The peak resident size over that at construction, plus the peaks of live worker processes.
+
+    Pages of mapped files, such as a library's code, are left out.
+    """
+
+    def __init__(self) -> None:
+        self.restart()
+        self._base = _kilobytes(_SELF / "status")["RssAnon"]
+
+    def restart(self) -> None:
+        """Forget the peak so far."""
+        gc.collect()
+        with suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)
+        (_SELF / "clear_refs").write_text("5")
+
+    def added(self) -> int:
+        status = _kilobytes(_SELF / "status")
+        own = status["VmHWM"] - status["RssFile"] - self._base
+        return max(own + sum(map(_private_peak, _children())), 0) * 1024
+
+
+class DeviceMemory:
+    """The growth of the GPUs' used memory. Both frameworks keep what they free, so it is a peak."""
+
+    def __init__(self) -> None:
+        self._base = self._used()
+
+    def restart(self) -> None:
+        pass
+
+    def added(self) -> int:
+        return max(self._used() - self._base, 0)
+
+    def _used(self) -> int:
+        query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+        return sum(map(int, subprocess.check_output(query).split())) * 2**20
+
+
+class CommandMemory:
+    """The whole peak of the largest command that this process has waited for."""
+
+    def restart(self) -> None:
+        pass
+
+    def added(self) -> int:
+        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+
+
+def _kilobytes(path: Path) -> dict[str, int]:
+    lines = (line.split() for line in path.read_text().splitlines() if line.endswith(" kB"))
+    return {name.rstrip(":"): int(size) for name, size, _ in lines}
+
+
+def _children() -> list[Path]:
+    listings = (_SELF / "task").glob("*/children")
+    return [Path("/proc", pid) for listing in listings for pid in listing.read_text().split()]
+
+
+def _private_peak(process: Path) -> int:
+    """Leaves out the pages that a forked worker still shares with its parent."""
+    try:
+        status, pages = _kilobytes(process / "status"), _kilobytes(process / "smaps_rollup")
+        return pages["Private_Dirty"] + status["VmHWM"] - status["VmRSS"]
+    except (OSError, KeyError):  # it has ended
+        return 0
