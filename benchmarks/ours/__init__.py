@@ -1,0 +1,1 @@
+"""Our side's jobs. Each runs in a process of its own."""
