@@ -66,8 +66,11 @@ def _kilobytes(path: Path) -> dict[str, int]:
 
 
 def _children() -> list[Path]:
-    listings = (_SELF / "task").glob("*/children")
-    return [Path("/proc", pid) for listing in listings for pid in listing.read_text().split()]
+    pids = []
+    for thread in list((_SELF / "task").iterdir()):
+        with suppress(OSError):  # the thread has ended
+            pids += (thread / "children").read_text().split()
+    return [Path("/proc", pid) for pid in pids]
 
 
 def _private_peak(process: Path) -> int:
