@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import zstandard
 
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.data import tile_cache
@@ -108,7 +109,7 @@ def test_empty_tiles(root, cache, mode, objects, stored):
     add_scene(root, "b", "")
     assert [len(sample.labels) for sample in epoch(load(root, empty_tiles=mode))] == objects
     members = b"".join(archive.read_bytes() for archive in cache.rglob("*.zip"))
-    assert members.count(b"\x89PNG\r\n") == stored
+    assert members.count(zstandard.FRAME_HEADER) == stored
 
 
 def test_balance_repeats_the_tiles_of_rare_classes(root):

@@ -1,4 +1,4 @@
-"""Cutting a data set into PNG tiles with their labels, against the DOTA devkit."""
+"""Cutting a data set into lossless tiles with their labels, against the DOTA devkit."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -23,11 +23,6 @@ def read_image(path: Path) -> np.ndarray:
         encoded = Path(path).read_bytes()
     except OSError as error:
         raise DataError(f"{path}: cannot read this image: {error.strerror}.") from error
-    return decode_image(encoded, path)
-
-
-def decode_image(encoded: bytes, source: Path) -> np.ndarray:
-    """As `read_image`, for a file's bytes. Errors name `source`."""
     # imdecode refuses a truncated JPEG, where imread would fill the rest with grey.
     try:
         image = cv2.imdecode(
@@ -37,31 +32,26 @@ def decode_image(encoded: bytes, source: Path) -> np.ndarray:
         image = None
     if image is None:
         raise DataError(
-            f"{source}: cannot decode this image. It is truncated, damaged, larger than 2^30 "
+            f"{path}: cannot decode this image. It is truncated, damaged, larger than 2^30 "
             "pixels, or not a PNG, JPEG, TIFF, BMP or WebP file. Replace it or remove it."
         )
     if image.dtype != np.uint8:
         raise DataError(
-            f"{source}: the pixels are {image.dtype}, and only 8-bit images are supported. "
+            f"{path}: the pixels are {image.dtype}, and only 8-bit images are supported. "
             "Convert it first, for example with `gdal_translate -ot Byte -scale`."
         )
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
-
-
-def encode_image(rgb: np.ndarray, suffix: str) -> bytes:
-    """The bytes of an image file in the format that `suffix` names."""
-    written, encoded = cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
-    if not written:
-        raise DataError(f"An image of shape {rgb.shape} does not fit in a {suffix} file. Use .png.")
-    return encoded.tobytes()
 
 
 def write_image(path: Path, rgb: np.ndarray) -> None:
     """Write an image in the format that the suffix names, making its folder if need be."""
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise DataError(f"{path}: an image's name must end in one of {', '.join(IMAGE_SUFFIXES)}.")
+    written, encoded = cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    if not written:
+        raise DataError(f"{path}: an image of shape {rgb.shape} is too large for it. Use .png.")
     with replacing(path) as scratch:
-        scratch.write_bytes(encode_image(rgb, path.suffix))
+        scratch.write_bytes(encoded.tobytes())
 
 
 def image_names(folder: Path) -> list[str]:

@@ -1,6 +1,6 @@
 """Training tiles, cut once and kept outside the data folder.
 
-Each scene has a folder for each way of tiling it, holding one zip of PNG tiles and their labels.
+Each scene has a folder for each way of tiling it, holding one zip of tiles and their labels.
 The zip is named after the state of the image and its labels, and takes that name only when whole.
 """
 
@@ -20,7 +20,8 @@ from loky import cpu_count
 from tqdm import tqdm
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.images import decode_image, encode_image, read_image
+from jdet_ses.data.images import read_image
+from jdet_ses.data.tile_codec import decode_tile, encode_tile
 from jdet_ses.data.tiling import clip_annotations, cut_tiles
 from jdet_ses.errors import DataError
 from jdet_ses.files import cache_dir, replacing
@@ -29,7 +30,7 @@ from jdet_ses.structures import Annotations
 
 logger = logging.getLogger(__name__)
 
-_FORMAT = 1  # Raise this when the tiling rules or the zip's content change.
+_FORMAT = 2  # Raise this when the tiling rules or the zip's content change.
 _LABELS = "labels.npz"
 _MOST_THREADS = 8  # Each holds a whole scene in memory.
 _LEAST_SIDE = 0.1  # Box targets take the logarithm of each side.
@@ -62,7 +63,7 @@ class CachedScene:
         return np.array(indices, np.int32)[self.labels]
 
     def read_tile(self, tile: int) -> np.ndarray:
-        return decode_image(_read_member(self.archive, f"{tile}.png"), self.archive)
+        return decode_tile(_read_member(self.archive, f"{tile}.zst"))
 
 
 def tile_cache_dir() -> Path:
@@ -152,7 +153,7 @@ def _write_tiles(
         if len(trainable) == 0 and config.empty_tiles != "keep":
             omitted += 1
             continue
-        members.writestr(f"{len(starts) - 1}.png", encode_image(tile.image, ".png"))
+        members.writestr(f"{len(starts) - 1}.zst", encode_tile(tile.image))
         polygons.append(objects.polygons[trainable])
         names.extend(objects.names[index] for index in trainable)
         starts.append(len(names))
