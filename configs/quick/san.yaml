@@ -1,0 +1,4 @@
+extends: quick/ses_net
+model:
+  backbone:
+    ses: {layer: sa}
