@@ -1,7 +1,7 @@
 // Batch norm over the last axis, then an optional residual and an optional ReLU.
 // `moments` is (2, C): the mean and the reciprocal standard deviation that were used.
 #pragma once
-#include "loops.h"
+#include "norm_statistics.h"
 
 namespace jd {
 
@@ -60,16 +60,11 @@ void batch_norm(Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T>
                 Tensor<float> moments, Tensor<float> next_mean, Tensor<float> next_variance,
                 bool use_batch, bool rectify, float epsilon, float momentum) {
     Index rows = x.rows(), channels = x.cols();
-    float *mean = moments.data, *inverse = moments + channels;
-    if (use_batch) batch_moments(x, mean, inverse);
-    float unbiased = use_batch && rows > 1 ? float(rows) / (rows - 1) : 1;
+    Statistics statistics{stored_mean, stored_variance, next_mean, next_variance,
+                          rows,        use_batch,       epsilon,   momentum};
+    if (use_batch) batch_moments(x, moments.data, moments + channels);
     for_each(channels, [=] JD_BODY(Index c) {
-        if (!use_batch) mean[c] = stored_mean[c];
-        float variance = use_batch ? inverse[c] : stored_variance[c];
-        inverse[c] = 1 / std::sqrt(variance + epsilon);
-        next_mean[c] = stored_mean[c] + momentum * (mean[c] - stored_mean[c]);
-        next_variance[c] =
-            stored_variance[c] + momentum * (variance * unbiased - stored_variance[c]);
+        statistics.settle(c, moments[c], moments[channels + c], moments.data);
     });
     Normalizer<T> norm{x, residual, weight.data, bias.data, moments.data, channels, rectify};
     for_each_cell(rows, channels, [=] JD_BODY(auto lanes, Index row, Index c) {

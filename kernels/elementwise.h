@@ -10,6 +10,19 @@ void cast(Tensor<From> from, Tensor<To> to) {
     convert(from.data, to.data, from.size);
 }
 
+// A cast that also reorders the last axis from (height, width) to (width, height).
+template <class From, class To>
+void regroup(Tensor<From> from, Tensor<To> to, int height) {
+    int channels = from.cols(), width = channels / height;
+    for_each(from.rows(), [=] JD_BODY(Index row) {
+        const From* source = from + row * channels;
+        for (int j = 0; j < width; j++)
+            for (int i = 0; i < height; i++)
+                Scalar::store(to + (row * channels + j * height + i),
+                              Scalar::load(source + i * width + j));
+    });
+}
+
 template <class T>
 void add(Tensor<T> a, Tensor<T> b, Tensor<T> sum) {
     for_each_element(a.size, [=] JD_BODY(auto lanes, Index i) {
@@ -18,7 +31,7 @@ void add(Tensor<T> a, Tensor<T> b, Tensor<T> sum) {
 }
 
 template <class T>
-void multiply(Tensor<T> x, Tensor<float> factor, Tensor<T> product) {
+void scale(Tensor<T> x, Tensor<float> factor, Tensor<T> product) {
     for_each_element(x.size, [=] JD_BODY(auto lanes, Index i) {
         lanes.store(product + i, lanes.load(x + i) * factor[0]);
     });

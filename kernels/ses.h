@@ -1,171 +1,246 @@
-// The SES layer after its mask logits: softmax over the window, averaging, and the embedding zeta.
+// The SES layer after its projections, fused over tiles of positions: subtraction, gamma, softmax,
+// averaging and the embedding zeta. The backward pass repeats the masks, so nothing with a value
+// for each tap is ever stored. gamma's norms are folded in beforehand (ses_*_norm.h), and so is
+// most of zeta (ses_embedding.h): what is left of it is an offset to the values for each tap.
 //
-// G masks each serve `Share` value channels. Lanes run across the masks, so (G, Share) channels are
-// regrouped as (Share, G) on the way in and back on the way out.
-// `features` is zeta's input, (N, positions, Share + taps, G): the averaged values, then the masks.
-// zeta's weight is (maps * Share, 1, 1, Share + taps), with one map for each mask or one for all.
-// The SA layer has no zeta: its weight and bias are absent, and its result is the averaged values.
+// Channel c uses mask c % G, so that lanes can run across the masks.
+// first: (R, C + 1), gamma's first map with its bias last. second: (G, 1, 1, R).
+// values: (N, H, W, M). offsets: (taps, M). result: (N, H', W', M).
 #pragma once
-#include "window_taps.h"
+#include "ses_tiles.h"
 
 namespace jd {
 
-// Transposes each (height, width) block.
-template <class From, class To>
-void transpose_blocks(const From* from, To* to, Index size, Index height, Index width) {
-    for_each(size / (height * width), [=] JD_BODY(Index block) {
-        Index first = block * height * width;
-        for (Index j = 0; j < width; j++)
-            for (Index i = 0; i < height; i++)
-                Scalar::store(to + first + j * height + i,
-                              Scalar::load(from + first + i * width + j));
-    });
-}
+struct Attention {
+    Relations relations;
+    const float *values, *offsets;
+    // With fewer masks than lanes, each is computed several times over: there are `columns` of
+    // them, and each serves `share` of the channels.
+    int hidden, masks, width, columns, share;
+    // Where the weights lie: (C + 1, R) with the bias last, then (R, columns). Their gradients are
+    // summed in that layout, followed by the offsets'. The weights are followed by their
+    // transposes.
+    Index second, transposes;
+    float* weights = nullptr;
 
-// zeta as (inputs + 1, Share, G), the bias last.
-template <int Share>
-void spread_embedding(Tensor<float> weight, Tensor<float> bias, Index masks, float* spread) {
-    Index inputs = weight.cols(), rows = bias.size;
-    if (!rows) return;
-    for_each((inputs + 1) * Share * masks, [=] JD_BODY(Index i) {
-        Index row = (i % masks * Share + i / masks % Share) % rows, input = i / masks / Share;
-        spread[i] = input < inputs ? weight[row * inputs + input] : bias[row];
-    });
-}
+    Attention(Relations r, Tensor<float> value_map, Tensor<float> offset_table,
+              Tensor<float> second_map)
+        : relations(r),
+          values(value_map.data),
+          offsets(offset_table.data),
+          hidden(second_map.cols()),
+          masks(second_map.dim(0)),
+          width(value_map.cols()),
+          columns(masks) {
+        while (2 * columns <= WideLanes<float>::width && width % (2 * columns) == 0) columns *= 2;
+        share = width / columns;
+        second = (r.channels + 1) * hidden;
+        transposes = second + hidden * columns;
+    }
 
-// logits: (N, positions, taps, G). values: (N, H, W, G * Share). result: (N, H', W', G * Share).
-template <int Share, class T>
-void ses_attend(Tensor<T> logits, Tensor<T> values, Tensor<float> weight, Tensor<float> bias,
-                Tensor<int32_t> sources, Tensor<T> result, Tensor<T> features) {
-    Windows windows(sources, values.dim(1) * values.dim(2));
-    Index masks = logits.cols(), taps = windows.taps, inputs = Share + taps,
-          channels = Share * masks;
-    Scratch<float> value_memory(values.size), result_memory(result.size),
-        zeta_memory((inputs + 1) * channels);
-    float *regrouped = value_memory.get(), *embedded = result_memory.get(),
-          *zeta = zeta_memory.get();
-    transpose_blocks(values.data, regrouped, values.size, masks, Share);
-    spread_embedding<Share>(weight, bias, masks, zeta);
+    struct Buffers {
+        float *h, *z, *masks, *dlogits;
+    };
+    JD_INLINE Buffers buffers(float* memory) const {
+        float *z = memory + relations.floats(relations.channels),
+              *mask = z + relations.floats(hidden);
+        return {memory, z, mask, mask + relations.floats(columns)};
+    }
+    Index floats(bool backward) const {
+        return relations.floats(relations.channels) + relations.floats(hidden) +
+               (1 + backward) * relations.floats(columns);
+    }
 
-    for_each_cell(result.rows(), masks, [=] JD_BODY(auto lanes, Index position, Index g) {
-        using V = Value<decltype(lanes)>;
-        const T* logit = logits + (position * taps * masks + g);
-        T* feature = features + (position * inputs * masks + g);
-        V top = lanes.load(logit), total{}, average[Share] = {}, output[Share] = {};
-        for (Index tap = 1; tap < taps; tap++) top = larger(top, lanes.load(logit + tap * masks));
-        windows.each_tap(position, [&](Index tap, Index cell) {
-            V mask = lanes.exp(lanes.load(logit + tap * masks) - top);
-            total += mask;
-            lanes.store(feature + (Share + tap) * masks, mask);
-            for (int s = 0; s < Share; s++)
-                average[s] += mask * lanes.load(regrouped + cell * channels + s * masks + g);
-            if (!bias.size) return;
-            for (int s = 0; s < Share; s++) {
-                output[s] += mask * lanes.load(zeta + (Share + tap) * channels + s * masks + g);
+    // Fills every buffer but `dlogits`.
+    JD_DEVICE void find_masks(Team team, Tile tile, Buffers b) const {
+        int channels = relations.channels, taps = relations.windows.taps, step = columns;
+        relations.compute(team, tile, b.h);
+        relations.multiply(team, {{b.h, tile.rows, channels},
+                                  weights,
+                                  hidden,
+                                  b.z,
+                                  Product::kRectify,
+                                  weights + channels * hidden});
+        relations.multiply(team, {{b.z, tile.rows, hidden}, weights + second, columns, b.masks});
+        team.cells(tile.positions, columns, [=](auto lanes, int p, int g) {
+            float *first = b.masks + p * taps * step + g, *end = first + taps * step;
+            auto top = lanes.load(first), total = lanes.fill(0);
+            for (float* i = first; i < end; i += step) top = larger(top, lanes.load(i));
+            for (float* i = first; i < end; i += step) {
+                auto odds = lanes.exp(lanes.load(i) - top);
+                lanes.store(i, odds);
+                total += odds;
             }
+            total = 1 / total;
+            for (float* i = first; i < end; i += step) lanes.store(i, total * lanes.load(i));
         });
-        V share = 1 / total;
-        for (Index i = Share; i < inputs; i++)
-            lanes.store(feature + i * masks, share * lanes.load(feature + i * masks));
-        for (int s = 0; s < Share; s++) lanes.store(feature + s * masks, share * average[s]);
-        for (int o = 0; o < Share; o++) {
-            V value = share * average[o];
-            if (bias.size) {
-                for (int s = 0; s < Share; s++)
-                    output[o] += average[s] * lanes.load(zeta + s * channels + o * masks + g);
-                value = share * output[o] + lanes.load(zeta + inputs * channels + o * masks + g);
-            }
-            lanes.store(embedded + position * channels + o * masks + g, value);
+    }
+
+    // A mask's channels are taken `Run` at a time, which must divide `share`.
+    template <int Run>
+    JD_DEVICE void average(Team team, Tile tile, Buffers b, float* result) const {
+        Windows windows = relations.windows;
+        Index step = columns, row = width;
+        for (Index start = 0; start < width; start += Run * step) {
+            const float *value = values + start, *offset = offsets + start;
+            team.cells(tile.positions, columns, [=](auto lanes, int p, Index g) {
+                Value<decltype(lanes)> sums[Run] = {};
+                const float *mask = b.masks + p * windows.taps * step + g, *own = offset + g;
+                windows.each_tap(tile.first + p, [&](int, Index cell) {
+                    const float* read = value + cell * row + g;
+                    for (int s = 0; s < Run; s++)
+                        sums[s] += lanes.load(mask) *
+                                   (lanes.load(read + s * step) + lanes.load(own + s * step));
+                    mask += step, own += row;
+                });
+                for (int s = 0; s < Run; s++)
+                    lanes.store(result + (tile.first + p) * row + start + s * step + g, sums[s]);
+            });
+        }
+    }
+
+    // Fills `dlogits` with the masks' gradient, and adds to those of the values and the offsets.
+    template <int Run>
+    JD_DEVICE void average_backward(Team team, Tile tile, Buffers b, const float* dresult,
+                                    float* dvalues, float* doffsets) const {
+        Windows windows = relations.windows;
+        Index step = columns, row = width;
+        const float *value = values, *offset = offsets;
+        for (Index start = 0; start < width; start += Run * step)
+            team.cells(tile.positions, columns, [=](auto lanes, int p, Index g) {
+                Value<decltype(lanes)> doutputs[Run];
+                for (int s = 0; s < Run; s++)
+                    doutputs[s] =
+                        lanes.load(dresult + (tile.first + p) * row + start + s * step + g);
+                Index mask = p * windows.taps * step + g, own = start + g;
+                windows.each_tap(tile.first + p, [&](int, Index cell) {
+                    Index read = cell * row + start + g;
+                    auto weight = lanes.load(b.masks + mask),
+                         dmask = start ? lanes.load(b.dlogits + mask) : lanes.fill(0);
+                    for (int s = 0; s < Run; s++)
+                        dmask += doutputs[s] * (lanes.load(value + read + s * step) +
+                                                lanes.load(offset + own + s * step));
+                    for (int s = 0; s < Run; s++) {
+                        accumulate(lanes, dvalues + read + s * step, weight * doutputs[s]);
+                        accumulate(lanes, doffsets + own + s * step, weight * doutputs[s]);
+                    }
+                    lanes.store(b.dlogits + mask, dmask);
+                    mask += step, own += row;
+                });
+            });
+    }
+
+    JD_DEVICE void softmax_backward(Team team, Tile tile, Buffers b) const {
+        Index step = columns, window = relations.windows.taps * step;
+        team.cells(tile.positions, columns, [=](auto lanes, int p, int g) {
+            const float* mask = b.masks + p * window + g;
+            float* dlogit = b.dlogits + p * window + g;
+            auto expected = lanes.fill(0);
+            for (Index i = 0; i < window; i += step)
+                expected += lanes.load(mask + i) * lanes.load(dlogit + i);
+            for (Index i = 0; i < window; i += step)
+                lanes.store(dlogit + i, lanes.load(mask + i) * (lanes.load(dlogit + i) - expected));
+        });
+    }
+};
+
+// `weights` holds 2 * a.transposes floats.
+inline Attention with_weights(Attention a, Tensor<float> first, Tensor<float> second,
+                              float* weights) {
+    int channels = a.relations.channels, hidden = a.hidden, columns = a.columns;
+    for_each(a.transposes, [=] JD_BODY(Index index) {
+        if (int i = index; i < a.second) {
+            int input = i / hidden, output = i % hidden;
+            weights[index] = first[output * (channels + 1) + input];
+            if (input < channels)
+                weights[a.transposes + output * channels + input] = weights[index];
+        } else {
+            int input = (i - a.second) / columns, output = (i - a.second) % columns;
+            weights[index] = second[output % a.masks * hidden + input];
+            weights[a.transposes + a.second + output * hidden + input] = weights[index];
         }
     });
-    transpose_blocks(embedded, result.data, result.size, Share, masks);
+    a.weights = weights;
+    return a;
 }
 
-// dresult: (positions, Share, G).
-template <int Share, class T>
-void embedding_gradient(const float* dresult, Tensor<T> features, Tensor<float> dweight,
-                        Tensor<float> dbias) {
-    Index masks = features.cols(), inputs = features.dim(2),
-          positions = features.dim(0) * features.dim(1);
-    Index rows = dbias.size, maps = rows / Share;
-    Scratch<double> memory(Share * (inputs + 1) * masks);
-    double* sums = memory.get();
-    column_sums<Share>(
-        inputs + 1, positions, masks, sums,
-        [=] JD_BODY(auto lanes, Index input, Index position, Index g, auto* terms) {
-            auto feature = input < inputs
-                               ? lanes.load(features + ((position * inputs + input) * masks + g))
-                               : lanes.fill(1);
-            for (int o = 0; o < Share; o++)
-                terms[o] += feature * lanes.load(dresult + (position * Share + o) * masks + g);
+// masks: absent, or (N, H', W', taps * G) to receive them.
+inline void ses_attend(Tensor<float> queries, Tensor<float> keys, Tensor<float> values,
+                       Tensor<float> offsets, Tensor<float> first, Tensor<float> second,
+                       Tensor<int32_t> sources, Tensor<float> result, Tensor<float> masks,
+                       bool rounded) {
+    Attention plan(Relations(queries, keys, sources, rounded), values, offsets, second);
+    Scratch<float> weights(2 * plan.transposes);
+    Attention a = with_weights(plan, first, second, weights.get());
+    for_each_tile(a.relations.tiles, 0, a.floats(false), 0, nullptr,
+                  [=] JD_BODY(Team team, Index index, float* memory, float*) {
+                      Tile tile = a.relations.tile(index);
+                      Attention::Buffers b = a.buffers(memory);
+                      a.find_masks(team, tile, b);
+                      if (a.share % 4)
+                          a.average<1>(team, tile, b, result.data);
+                      else
+                          a.average<4>(team, tile, b, result.data);
+                      if (!masks.size) return;
+                      float* own = masks + tile.first * a.relations.windows.taps * a.masks;
+                      team.cells(tile.rows, a.masks, [=](auto lanes, int row, int g) {
+                          lanes.store(own + row * a.masks + g,
+                                      lanes.load(b.masks + row * a.columns + g));
+                      });
+                  });
+}
+
+inline void ses_attend_backward(Tensor<float> dresult, Tensor<float> queries, Tensor<float> keys,
+                                Tensor<float> values, Tensor<float> offsets, Tensor<float> first,
+                                Tensor<float> second, Tensor<int32_t> sources,
+                                Tensor<float> dqueries, Tensor<float> dkeys, Tensor<float> dvalues,
+                                Tensor<float> doffsets, Tensor<float> dfirst, Tensor<float> dsecond,
+                                bool rounded) {
+    Attention plan(Relations(queries, keys, sources, rounded), values, offsets, second);
+    Scratch<float> weights(2 * plan.transposes);
+    Attention a = with_weights(plan, first, second, weights.get());
+    Index sum_count = a.transposes + offsets.size;
+    Scratch<double> sum_memory(sum_count);
+    double* sums = sum_memory.get();
+    fill_zero(dkeys.data, dkeys.size);
+    fill_zero(dvalues.data, dvalues.size);
+    int channels = a.relations.channels, hidden = a.hidden, columns = a.columns;
+    for_each_tile(
+        a.relations.tiles, a.relations.reach, a.floats(true), sum_count, sums,
+        [=] JD_BODY(Team team, Index index, float* memory, float* partial) {
+            const Relations& r = a.relations;
+            Tile tile = r.tile(index);
+            Attention::Buffers b = a.buffers(memory);
+            Matrix h(b.h, tile.rows, channels), z(b.z, tile.rows, hidden),
+                dlogits(b.dlogits, tile.rows, columns);
+            const float* transposes = a.weights + a.transposes;
+            a.find_masks(team, tile, b);
+            float* doffset = partial + a.transposes;
+            if (a.share % 4)
+                a.average_backward<1>(team, tile, b, dresult.data, dvalues.data, doffset);
+            else
+                a.average_backward<4>(team, tile, b, dresult.data, dvalues.data, doffset);
+            a.softmax_backward(team, tile, b);
+            r.multiply(team,
+                       {z.transposed(), b.dlogits, columns, partial + a.second, Product::kAdd});
+            // z, and then h, are replaced by their gradients.
+            r.multiply(team, {dlogits, transposes + a.second, hidden, b.z, Product::kGate});
+            r.multiply(team, {h.transposed(), b.z, hidden, partial, Product::kAdd});
+            r.add_columns(team, tile, b.z, hidden, partial + channels * hidden);
+            r.multiply(team, {z, transposes, channels, b.h});
+            r.backward(team, tile, b.h, dqueries.data, dkeys.data);
         });
-    for_each(rows * (inputs + 1), [=] JD_BODY(Index i) {
-        Index row = i / (inputs + 1), input = i % (inputs + 1);
+
+    for_each(dfirst.size, [=] JD_BODY(Index i) {
+        dfirst[i] = sums[i % (channels + 1) * hidden + i / (channels + 1)];
+    });
+    for_each(dsecond.size, [=] JD_BODY(Index i) {
         double sum = 0;
-        for (Index g = row / Share; g < masks; g += maps)
-            sum += sums[(row % Share * (inputs + 1) + input) * masks + g];
-        (input < inputs ? dweight[row * inputs + input] : dbias[row]) = sum;
+        for (Index g = i / hidden; g < columns; g += a.masks)
+            sum += sums[a.second + i % hidden * columns + g];
+        dsecond[i] = sum;
     });
-}
-
-template <int Share, class T>
-void ses_attend_backward(Tensor<T> dresult, Tensor<T> features, Tensor<T> values,
-                         Tensor<float> weight, Tensor<float> bias, Tensor<int32_t> sources,
-                         Tensor<int32_t> starts, Tensor<int32_t> readers, Tensor<T> dlogits,
-                         Tensor<T> dvalues, Tensor<float> dweight, Tensor<float> dbias) {
-    Windows windows(sources, values.dim(1) * values.dim(2));
-    WindowReaders inverse(starts, readers, windows.positions);
-    Index masks = features.cols(), taps = windows.taps, inputs = Share + taps,
-          channels = Share * masks;
-    Scratch<float> value_memory(values.size), gradient_memory(dresult.size),
-        zeta_memory((inputs + 1) * channels);
-    float *regrouped = value_memory.get(), *gradient = gradient_memory.get(),
-          *zeta = zeta_memory.get();
-    transpose_blocks(values.data, regrouped, values.size, masks, Share);
-    transpose_blocks(dresult.data, gradient, dresult.size, masks, Share);
-    spread_embedding<Share>(weight, bias, masks, zeta);
-    if (bias.size) embedding_gradient<Share>(gradient, features, dweight, dbias);
-
-    // `gradient` passes back through zeta, and becomes that of the averaged values.
-    for_each_cell(dresult.rows(), masks, [=] JD_BODY(auto lanes, Index position, Index g) {
-        using V = Value<decltype(lanes)>;
-        const T* mask = features + ((position * inputs + Share) * masks + g);
-        T* dlogit = dlogits + (position * taps * masks + g);
-        float* own = gradient + position * channels + g;
-        V doutput[Share], daverage[Share], expected{};
-        for (int o = 0; o < Share; o++) doutput[o] = lanes.load(own + o * masks);
-        auto through_zeta = [&](Index input) {
-            V sum{};
-            for (int o = 0; o < Share; o++)
-                sum += doutput[o] * lanes.load(zeta + input * channels + o * masks + g);
-            return sum;
-        };
-        for (int s = 0; s < Share; s++)
-            lanes.store(own + s * masks, daverage[s] = bias.size ? through_zeta(s) : doutput[s]);
-        windows.each_tap(position, [&](Index tap, Index cell) {
-            V dmask{};
-            for (int s = 0; s < Share; s++)
-                dmask += daverage[s] * lanes.load(regrouped + cell * channels + s * masks + g);
-            if (bias.size) dmask += through_zeta(Share + tap);
-            expected += dmask * lanes.load(mask + tap * masks);
-            lanes.store(dlogit + tap * masks, dmask);
-        });
-        for (Index i = 0; i < taps * masks; i += masks)
-            lanes.store(dlogit + i, lanes.load(mask + i) * (lanes.load(dlogit + i) - expected));
-    });
-
-    // `regrouped` now receives the values' gradient.
-    for_each_cell(values.rows(), masks, [=] JD_BODY(auto lanes, Index cell, Index g) {
-        Value<decltype(lanes)> sums[Share] = {};
-        inverse.each_reader(cell, [&](Index position, Index tap) {
-            auto mask = lanes.load(features + ((position * inputs + Share + tap) * masks + g));
-            for (int s = 0; s < Share; s++)
-                sums[s] += mask * lanes.load(gradient + position * channels + s * masks + g);
-        });
-        for (int s = 0; s < Share; s++)
-            lanes.store(regrouped + cell * channels + s * masks + g, sums[s]);
-    });
-    transpose_blocks(regrouped, dvalues.data, dvalues.size, Share, masks);
+    narrow(sums + a.transposes, doffsets.data, doffsets.size);
 }
 
 }  // namespace jd

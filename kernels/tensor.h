@@ -7,8 +7,10 @@
 
 #ifdef __CUDACC__
 #define JD_INLINE __host__ __device__ __forceinline__
+#define JD_UNROLL _Pragma("unroll")
 #else
 #define JD_INLINE inline __attribute__((always_inline))
+#define JD_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 namespace jd {

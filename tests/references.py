@@ -67,13 +67,14 @@ def attend(logits, values, weight, bias, size, stride):
 
 
 def ses_layer(x, p, size, stride):
-    """The SES or SA layer in training. `p` maps the layer's variable names to arrays."""
+    """The SES or SA layer. `p` maps its variables' names to arrays, with or without statistics."""
 
     def linear(name, x):
         return x @ p[f"{name}.weight"][:, 0, 0].T + p.get(f"{name}.bias", 0)
 
     def norm(name, x):
-        return relu(batch_norm(x, p[f"{name}.weight"], p[f"{name}.bias"]))
+        parts = ("weight", "bias", "running_mean", "running_var")
+        return relu(batch_norm(x, *(p.get(f"{name}.{part}") for part in parts)))
 
     queries, keys = linear("q", x), linear("k", x)
     if "position.weight" in p:

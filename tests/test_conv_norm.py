@@ -6,7 +6,7 @@ from gradients import DTYPES, assert_close, check_op, randn
 from jdet_ses.layers import state
 from jdet_ses.layers.conv import Conv, conv_norm
 from jdet_ses.layers.norm import BatchNorm, RandomizedNorm
-from jdet_ses.ops.batch_norm import batch_norm
+from jdet_ses.ops.batch_norm import Norm, batch_norm
 from jdet_ses.ops.conv import conv2d
 from jdet_ses.ops.elementwise import add_noise, cast, fork
 from jdet_ses.runtime import jt
@@ -57,8 +57,7 @@ def test_batch_norm(channels, relu, use_batch, dtype):
 
     def op(x, residual, weight, bias):
         statistics = (jt.array(array).stop_grad() for array in stored)
-        options = {"use_batch": use_batch, "residual": residual, "relu": relu}
-        return batch_norm(x, weight, bias, *statistics, **options)[0]
+        return batch_norm(x, Norm(weight, bias, *statistics, use_batch), residual, relu)[0]
 
     maps = [randn(rng, 3, 23, 19, channels) for _ in range(2)]
     check_op(op, reference, maps, [randn(rng, channels), randn(rng, channels)], dtype)

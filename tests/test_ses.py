@@ -7,59 +7,23 @@ from gradients import DTYPES, assert_close, check_op, randn
 
 from jdet_ses.layers import SESLayer, probe, state
 from jdet_ses.layers.ses import SES
-from jdet_ses.ops.elementwise import cast
-from jdet_ses.ops.windows import attend, window_difference, windows_on
+from jdet_ses.ops.elementwise import cast, regroup
 from jdet_ses.runtime import jt
 
 # height, width, window, stride: also maps narrower than the window's radius
-MAPS = [(9, 8, 3, 1), (7, 10, 7, 2), (2, 3, 7, 1), (1, 4, 7, 2)]
+MAPS = [(9, 8, 3, 1), (7, 10, 7, 2), (2, 3, 7, 1), (1, 4, 7, 2), (40, 5, 5, 1)]
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("height", "width", "size", "stride"), MAPS)
-def test_window_difference(height, width, size, stride, dtype):
-    rng, windows = np.random.default_rng(0), windows_on(height, width, size, stride)
-
-    def reference(queries, keys):
-        differences = queries[:, :, :, None] - ref.reflected_windows(keys, size, stride)
-        return differences.reshape(2, -1, size**2, 21)
-
-    maps = [randn(rng, 2, *windows.output_size, 21), randn(rng, 2, height, width, 21)]
-    check_op(lambda q, k: window_difference(q, k, windows, dtype), reference, maps, dtype=dtype)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("masks", "shared"), [(2, False), (21, False), (9, True)])
-@pytest.mark.parametrize(("height", "width", "size", "stride"), MAPS)
-def test_attend(height, width, size, stride, masks, shared, dtype):
-    rng, windows = np.random.default_rng(0), windows_on(height, width, size, stride)
-    rows, shape = 8 if shared else 8 * masks, (2, *windows.output_size, size**2, masks)
-    check_op(
-        lambda *operands: attend(*operands, windows)[0],
-        lambda logits, *rest: ref.attend(logits.reshape(shape), *rest, size, stride),
-        [
-            2 * randn(rng, 2, shape[1] * shape[2], *shape[3:]),
-            randn(rng, 2, height, width, 8 * masks),
-        ],
-        [randn(rng, rows, 1, 1, 8 + size**2), randn(rng, rows)],
-        dtype,
-    )
-
-
-def test_softmax_survives_huge_logits():
+def check_layer(layer, shape, stored=False):
+    """The layer's output and every gradient, against the plain version."""
     rng = np.random.default_rng(0)
-    operands = [1e4 * randn(rng, 1, 6, 9, 17), randn(rng, 1, 2, 3, 136)]
-    operands += [randn(rng, 136, 1, 1, 17), randn(rng, 136)]
-    result, _ = attend(*map(jt.array, operands), windows_on(2, 3, 3, 1))
-    expected = ref.attend(operands[0].reshape(1, 2, 3, 9, 17).astype(float), *operands[1:], 3, 1)
-    assert_close(result.numpy(), expected, 1e-5)
-
-
-@pytest.mark.parametrize(("size", "stride", "r3"), [(3, 1, 8), (7, 2, 8), (5, 1, 2)])
-@pytest.mark.parametrize("kind", ["ses", "sa"])
-def test_the_whole_layer_and_every_gradient(kind, size, stride, r3):
-    rng, layer = np.random.default_rng(0), SES(48, 16, size, stride, layer=kind, r3=r3)
     shapes = {name: var.shape for name, var in state.learnable(layer).items()}
+    statistics = {}
+    if stored:
+        state.set_training(layer, False)
+        for name in layer.state_dict().keys() - shapes.keys():
+            statistics[name] = 1 + np.arange(layer.state_dict()[name].numel(), dtype=np.float32) % 3
+            state.assign(layer.state_dict()[name], statistics[name])
 
     def op(x, *parameters):
         for name, var in zip(shapes, parameters, strict=True):
@@ -67,13 +31,85 @@ def test_the_whole_layer_and_every_gradient(kind, size, stride, r3):
             setattr(reduce(getattr, path, layer), last, var)
         return layer(x)
 
+    def reference(x, *arrays):
+        named = dict(zip(shapes, arrays, strict=True)) | statistics
+        return ref.ses_layer(x, named, layer.size, layer.stride)
+
+    parameters = [0.5 * randn(rng, *shape) for shape in shapes.values()]
+    check_op(op, reference, [randn(rng, *shape)], parameters, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["ses", "sa"])
+@pytest.mark.parametrize(("height", "width", "size", "stride"), MAPS)
+def test_the_layer_on_any_map(height, width, size, stride, kind):
+    check_layer(SES(48, 16, size, stride, layer=kind), (3, height, width, 48))
+
+
+@pytest.mark.parametrize(
+    ("masks", "shared", "r3"), [(31, False, 8), (9, True, 8), (3, False, 2), (16, False, 8)]
+)
+def test_the_layer_at_widths_that_fill_every_kind_of_vector(masks, shared, r3):
+    check_layer(SES(31, masks * r3, 3, r2=1, r3=r3, shared_embedding=shared), (2, 4, 3, 31))
+
+
+def test_the_layer_with_stored_statistics():
+    check_layer(SES(32, 16, 3, r2=4), (2, 6, 5, 32), stored=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_regrouping_channels(dtype):
     check_op(
-        op,
-        lambda x, *arrays: ref.ses_layer(x, dict(zip(shapes, arrays, strict=True)), size, stride),
-        [randn(rng, 2, 6, 5, 48)],
-        [0.5 * randn(rng, *shape) for shape in shapes.values()],
-        tolerance=1e-4,
+        lambda x: regroup(x, 3, "float32"),
+        lambda x: x.reshape(2, 4, 5, 3, 8).swapaxes(3, 4).reshape(x.shape),
+        [randn(np.random.default_rng(0), 2, 4, 5, 24)],
+        dtype=dtype,
     )
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+@pytest.mark.parametrize(("size", "r2", "filters"), [(7, 4, 64), (3, 2, 256), (7, 1, 16)])
+def test_bfloat16_changes_the_layer_and_its_gradients_little(size, r2, filters, dtype):
+    """At these widths a CPU with bfloat16 takes γ's products in it."""
+    state.seed(0)
+    rng, layer = np.random.default_rng(0), SES(64, filters, size, r2=r2)
+    x, weights = jt.array(randn(rng, 1, 15, 11, 64)), jt.array(randn(rng, 1, 15, 11, filters))
+    variables = [x, *(var for name, var in state.learnable(layer).items() if "weight" in name)]
+
+    def results(dtype):
+        y = cast(layer(cast(x, dtype)), "float32")
+        return [var.numpy() for var in (y, *jt.grad((y * weights).sum(), variables))]
+
+    errors = [
+        np.linalg.norm(a - b) / np.linalg.norm(b)
+        for a, b in zip(results(dtype), results("float32"), strict=True)
+    ]
+    assert errors[0] < 0.01 and max(errors) < 0.12  # a gradient also has the ReLUs that flip
+
+
+def test_gammas_running_statistics_survive_a_large_mean():
+    rng, layer = np.random.default_rng(0), SES(32, 8, 5, 2, r2=4)
+    state.assign(layer.q.bias, np.full(8, 300, np.float32))
+    state.assign(layer.gamma_norm1.bias, np.full(8, 200, np.float32))
+    x, p = (
+        randn(rng, 2, 9, 8, 32),
+        {k: v.numpy().astype(float) for k, v in layer.state_dict().items()},
+    )
+    layer(jt.array(x)).sync()
+    queries, keys = (ref.conv(x, p[f"{name}.weight"], p[f"{name}.bias"]) for name in "qk")
+    first = queries[:, ::2, ::2, None] - ref.reflected_windows(keys, 5, 2)
+    second = ref.batch_norm(first, 1, 200) @ p["gamma_conv1.weight"][:, 0, 0].T
+    for norm, inputs in [(layer.gamma_norm1, first), (layer.gamma_norm2, second)]:
+        flat = inputs.reshape(-1, 8)
+        assert_close(norm.running_mean.numpy(), 0.1 * flat.mean(0), 1e-5)
+        assert_close(norm.running_var.numpy() - 0.9, 0.1 * flat.var(0, ddof=1), 1e-3)
+
+
+def test_softmax_survives_huge_logits():
+    state.seed(0)
+    x, layer = randn(np.random.default_rng(0), 1, 4, 5, 32), SES(32, 136, 3)
+    state.assign(layer.gamma_conv2.weight, 1e4 * layer.gamma_conv2.weight.numpy())
+    p = {name: var.numpy() for name, var in state.learnable(layer).items()}
+    assert_close(layer(jt.array(x)).numpy(), ref.ses_layer(x.astype(float), p, 3, 1), 1e-2)
 
 
 def masks_of(layer, x, dtype="float32"):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jdet_ses.layers import state
-from jdet_ses.ops.batch_norm import EPSILON, batch_norm
+from jdet_ses.ops.batch_norm import EPSILON, Norm, Statistics, batch_norm
 from jdet_ses.ops.elementwise import add_noise, fork
 from jdet_ses.runtime import jt
 
@@ -26,14 +26,18 @@ class BatchNorm(jt.Module):
         self, x: jt.Var, residual: jt.Var | None = None, relu: bool = False, track: bool = True
     ) -> jt.Var:
         """relu(norm(x) + residual). `track` lets the batch update the running statistics."""
-        variables = self.weight, self.bias, self.running_mean, self.running_var
-        y, mean, variance = batch_norm(
-            x, *variables, use_batch=self.uses_batch, residual=residual, relu=relu
-        )
-        if self.uses_batch and track:
-            self.running_mean.assign(mean)
-            self.running_var.assign(variance)
+        y, statistics = batch_norm(x, self.variables(), residual, relu)
+        if track:
+            self.track(statistics)
         return y
+
+    def variables(self) -> Norm:
+        return Norm(self.weight, self.bias, self.running_mean, self.running_var, self.uses_batch)
+
+    def track(self, statistics: Statistics) -> None:
+        if self.uses_batch:
+            self.running_mean.assign(statistics[0])
+            self.running_var.assign(statistics[1])
 
     def as_affine(self) -> tuple[jt.Var, jt.Var]:
         """The scale and shift that the stored statistics amount to."""

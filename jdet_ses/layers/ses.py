@@ -1,17 +1,19 @@
 """The sampling-equivariant self-attention (SES) layer, and the SA layer that it improves on."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from jdet_ses.layers import probe, state
-from jdet_ses.layers.conv import Conv, conv_norm, initial_weight
+from jdet_ses.layers.conv import Conv, initial_weight
 from jdet_ses.layers.norm import BatchNorm
-from jdet_ses.ops.elementwise import cast, fork, join
-from jdet_ses.ops.windows import attend, window_difference, windows_on
+from jdet_ses.ops import tally
+from jdet_ses.ops.elementwise import cast, fork, join, regroup
+from jdet_ses.ops.ses import attend, embed, fold_first_norm, fold_second_norm
+from jdet_ses.ops.windows import Windows, windows_on
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
 
@@ -43,7 +45,7 @@ class SES(jt.Module):
                 f"but got a window of {size} and {filters} outputs."
             )
         relations = max(channels // r2, 1)
-        self.size, self.stride, self.noisy = size, stride, noisy
+        self.size, self.stride, self.r3, self.noisy = size, stride, r3, noisy
         self.q = Conv(channels, relations, stride=stride)
         self.k = Conv(channels, relations)
         self.v = Conv(channels, filters)
@@ -66,34 +68,68 @@ class SES(jt.Module):
         noisy = clean if noisy_x is None else fork(noisy_x, 3)
         q, k, v = ((noisy if name in self.noisy else clean)[i] for i, name in enumerate("qkv"))
         windows = windows_on(x.shape[1], x.shape[2], self.size, self.stride)
-        queries, keys = self.q(q), self.k(k)
+        queries, keys = cast(self.q(q), "float32"), cast(self.k(k), "float32")
         if self.position is not None:
             queries = _with_positions(queries, self.position, windows.map_size, self.stride)
             keys = _with_positions(keys, self.position, windows.map_size, 1)
-        differences = window_difference(queries, keys, windows, str(x.dtype))
-        relation = self.gamma_norm1(differences, relu=True)
-        logits = self.gamma_conv2(
-            conv_norm(self.gamma_conv1, self.gamma_norm2, relation, relu=True)
+        rounded = str(x.dtype) == "bfloat16"
+        queries, keys, first = self._fold_norms(queries, keys, windows, rounded)
+        gamma = first, self.gamma_conv2.weight, self.gamma_conv2.bias
+        result, masks = attend(queries, keys, *self._values(v), gamma, windows, rounded)
+        tally.record(result.numel() // result.shape[3] * self._multiply_adds())
+        probe.record(
+            probe.Sampling(windows.map_size, self.stride, partial(_read, masks, self.size))
         )
-        result, features = attend(logits, self.v(v), self.zeta_weight, self.zeta_bias, windows)
-        masks = partial(_masks, features, windows.output_size, self.size)
-        probe.record(probe.Sampling(windows.map_size, self.stride, masks))
-        return result
+        return regroup(result, self.r3, str(x.dtype))
+
+    def _values(self, x: jt.Var) -> Sequence[jt.Var]:
+        """V, with its channels in `attend`'s order, and each tap's offsets, after ζ."""
+        filters = self.v.weight.shape[0]
+        values = regroup(self.v(x), filters // self.r3, "float32")
+        if self.zeta_weight is None:
+            return values, to_var(np.zeros((self.size**2, filters), np.float32))
+        return embed(values, self.zeta_weight, self.zeta_bias, self.r3)
+
+    def _multiply_adds(self) -> int:
+        """For each position: γ, the averaging and ζ, as the paper orders them."""
+        filters, taps = self.v.weight.shape[0], self.size**2
+        gamma = self.gamma_conv1.weight.numel() + self.gamma_conv2.weight.numel()
+        return taps * (gamma + filters) + (self.zeta_weight is not None) * filters * (
+            self.r3 + taps
+        )
+
+    def _fold_norms(
+        self, queries: jt.Var, keys: jt.Var, windows: Windows, rounded: bool
+    ) -> tuple[jt.Var, jt.Var, jt.Var]:
+        """Fold γ's first norm into the queries and keys, and its second into its first map."""
+        first, second = self.gamma_norm1, self.gamma_norm2
+        folded, statistics = fold_first_norm(queries, keys, first.variables(), windows)
+        first.track(statistics)
+        (queries, queries_again), (keys, keys_again) = map(fork, folded)
+        linear, statistics = fold_second_norm(
+            queries_again,
+            keys_again,
+            self.gamma_conv1.weight,
+            second.variables(),
+            first.bias,
+            windows,
+            rounded,
+        )
+        second.track(statistics)
+        return queries, keys, linear
 
 
 def _with_positions(x: jt.Var, conv: Conv, map_size: tuple[int, int], stride: int) -> jt.Var:
-    """Append two channels, in float32: bfloat16 barely tells neighbouring cells' places apart."""
+    """Append two channels for each cell's place, from −1 to 1 across the map."""
     rows, cols = (np.linspace(-1, 1, side, dtype=np.float32)[::stride] for side in map_size)
     places = np.broadcast_to(np.stack(np.meshgrid(cols, rows), axis=-1), (*x.shape[:3], 2))
-    parts = cast(x, "float32"), conv(to_var(places))
+    parts = x, conv(to_var(places))
     return join([part.reshape(-1, part.shape[3], 1) for part in parts]).reshape(*x.shape[:3], -1)
 
 
-def _masks(
-    features: jt.Var, output_size: tuple[int, int], size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    masks = cast(features, "float32").numpy()[:, :, -(size**2) :].swapaxes(2, 3)
-    masks = masks.reshape(len(masks), *output_size, -1, size**2)
+def _read(compute: Callable[[], jt.Var], size: int) -> tuple[np.ndarray, np.ndarray]:
+    flat = compute().numpy()
+    masks = flat.reshape(*flat.shape[:3], size**2, -1).swapaxes(3, 4)
     return np.broadcast_to(probe.window_offsets(size), (*masks.shape, 2)), masks
 
 

@@ -1,39 +1,45 @@
 """Batch norm whose variance survives a large mean."""
 
+from dataclasses import dataclass
+
 from jdet_ses.ops.checks import require_shape
 from jdet_ses.runtime import jt
-from jdet_ses.runtime.kernel import absent, launch, like
+from jdet_ses.runtime.kernel import Output, absent, launch, like
 
 EPSILON = 1e-5
 MOMENTUM = 0.1
 
+Statistics = tuple[jt.Var, jt.Var]  # the stored mean and variance, moved towards the batch's
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A batch norm's (C,) variables. Without `use_batch` it uses the stored mean and variance."""
+
+    weight: jt.Var
+    bias: jt.Var
+    mean: jt.Var
+    variance: jt.Var
+    use_batch: bool
+
+    def statistics_outputs(self) -> list[Output]:
+        """The last outputs of a norm's kernel: the moments that it used, and `Statistics`."""
+        return [((2, self.mean.numel()), "float32"), like(self.mean), like(self.variance)]
+
 
 def batch_norm(
-    x: jt.Var,
-    weight: jt.Var,
-    bias: jt.Var,
-    mean: jt.Var,
-    variance: jt.Var,
-    *,
-    use_batch: bool,
-    residual: jt.Var | None = None,
-    relu: bool = False,
-) -> tuple[jt.Var, jt.Var, jt.Var]:
-    """Normalise (N, H, W, C) by the batch's statistics, or else by the stored ones.
-
-    `residual` is added before the ReLU. Returns the result, and the stored mean and variance
-    moved towards the batch's.
-    """
-    require_shape("x", x, None, None, None, weight.numel())
+    x: jt.Var, norm: Norm, residual: jt.Var | None = None, relu: bool = False
+) -> tuple[jt.Var, Statistics]:
+    """Normalise (N, H, W, C). `residual` is added before the ReLU."""
+    require_shape("x", x, None, None, None, norm.weight.numel())
     if residual is not None:
         require_shape("residual", residual, *x.shape)
-    norm = _BatchNorm()
-    y = norm(x, weight, bias, residual, mean, variance, (use_batch, relu))
-    return y, *norm.next_statistics
+    function = _BatchNorm()
+    return function(x, norm.weight, norm.bias, residual, norm, relu), function.next_statistics
 
 
 class _BatchNorm(jt.Function):
-    next_statistics: tuple[jt.Var, jt.Var]
+    next_statistics: Statistics
 
     def execute(
         self,
@@ -41,22 +47,21 @@ class _BatchNorm(jt.Function):
         weight: jt.Var,
         bias: jt.Var,
         residual: jt.Var | None,
-        mean: jt.Var,
-        variance: jt.Var,
-        modes: tuple[bool, bool],
+        norm: Norm,
+        relu: bool,
     ) -> jt.Var:
-        self.has_residual = residual is not None
+        self.has_residual, self.modes = residual is not None, (norm.use_batch, relu)
         added = absent(4, str(x.dtype)) if residual is None else residual
         y, moments, next_mean, next_variance = launch(
             "batch_norm.h",
             "batch_norm",
-            [x, weight, bias, added, mean, variance],
-            [like(x), ((2, x.shape[3]), "float32"), like(mean), like(variance)],
-            *modes,
+            [x, weight, bias, added, norm.mean, norm.variance],
+            [like(x), *norm.statistics_outputs()],
+            *self.modes,
             EPSILON,
             MOMENTUM,
         )
-        self.saved, self.modes = [x, weight, bias, added, moments], modes
+        self.saved = [x, weight, bias, added, moments]
         self.next_statistics = next_mean, next_variance
         return y
 

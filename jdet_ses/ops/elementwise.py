@@ -15,6 +15,13 @@ def cast(x: jt.Var, dtype: str) -> jt.Var:
     return x if str(x.dtype) == dtype else _Cast.apply(x, dtype)
 
 
+def regroup(x: jt.Var, height: int, dtype: str) -> jt.Var:
+    """Cast, and reorder the last axis from (height, width) to (width, height)."""
+    if x.shape[-1] % height:
+        raise ValueError(f"{x.shape[-1]} channels do not divide into {height} groups.")
+    return _Regroup.apply(x, height, dtype)
+
+
 def fork(x: jt.Var, count: int = 2) -> list[jt.Var]:
     """`count` views of x. Use each once: their gradients are summed by our kernel, not Jittor's."""
     return _Fork.apply(x, count)
@@ -54,6 +61,15 @@ class _Cast(jt.Function):
 
     def grad(self, dy: jt.Var) -> jt.Var:
         return launch(_HEADER, "cast", [dy], [like(dy, self.dtype)])[0]
+
+
+class _Regroup(jt.Function):
+    def execute(self, x: jt.Var, height: int, dtype: str) -> jt.Var:
+        self.input, self.width = like(x), x.shape[-1] // height
+        return launch(_HEADER, "regroup", [x], [like(x, dtype)], height)[0]
+
+    def grad(self, dy: jt.Var) -> list[jt.Var]:
+        return launch(_HEADER, "regroup", [dy], [self.input], self.width)
 
 
 class _Fork(jt.Function):

@@ -47,4 +47,4 @@ class _Loss(jt.Function):
         return loss
 
     def grad(self, dloss: jt.Var) -> list[jt.Var]:
-        return launch("elementwise.h", "multiply", [self.gradient, dloss], [like(self.gradient)])
+        return launch("elementwise.h", "scale", [self.gradient, dloss], [like(self.gradient)])

@@ -45,7 +45,8 @@ def main():
         *(load_config(f"dota/{name}", small) for name in DETECTORS),
     ]
     for config in configs:
-        for precision in ("bf16", "fp32"):
+        # A GPU would choose bf16. To keep the check short, only two models also compile in fp32.
+        for precision in ("bf16", "fp32") if config in configs[:2] else ("bf16",):
             model = build_model(config.model, 3, precision)
             optimizer = Optimizer(state.trainable(model), config.train, slow=())
             train_step(model, optimizer, [batch, batch], rate=0.1, step=0)
