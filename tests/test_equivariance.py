@@ -283,6 +283,6 @@ def test_a_plain_resnet_is_refused(imagenet, tmp_path):
 
 
 def test_a_diverged_model_is_refused(imagenet):
-    diverged = edit(attention(), "gamma_conv2.bias", lambda bias: bias * np.nan)
+    diverged = edit(attention(), "gamma_conv2.weight", lambda weight: weight * np.nan)
     with pytest.raises(CheckpointError, match="not finite"):
         measure_equivariance(diverged, imagenet)

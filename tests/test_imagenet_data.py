@@ -27,7 +27,7 @@ def test_folders_are_classes(root):
     dataset = ImageFolders(root, "train", CONFIG, augment=False)
     (batch,) = ordered_batches(dataset, 8, workers=0)
     assert dataset.class_names == ("ant", "bee")
-    assert batch.images.shape == (3, 32, 32, 3) and batch.boxes is None
+    assert batch.images.shape == (3, 32, 32, 3) and batch.polygons is None
     assert batch.images[:, 0, 0, 0].tolist() == [0, 1, 2]
     assert batch.labels.tolist() == [[0], [1], [1]]
 

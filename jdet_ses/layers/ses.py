@@ -75,7 +75,8 @@ class SES(jt.Module):
         rounded = str(x.dtype) == "bfloat16"
         queries, keys, first = self._fold_norms(queries, keys, windows, rounded)
         gamma = first, self.gamma_conv2.weight, self.gamma_conv2.bias
-        result, masks = attend(queries, keys, *self._values(v), gamma, windows, rounded)
+        values, offsets = self._values(v)
+        result, masks = attend(queries, keys, values, offsets, gamma, windows, rounded)
         tally.record(result.numel() // result.shape[3] * self._multiply_adds())
         probe.record(
             probe.Sampling(windows.map_size, self.stride, partial(_read, masks, self.size))
@@ -94,9 +95,8 @@ class SES(jt.Module):
         """For each position: γ, the averaging and ζ, as the paper orders them."""
         filters, taps = self.v.weight.shape[0], self.size**2
         gamma = self.gamma_conv1.weight.numel() + self.gamma_conv2.weight.numel()
-        return taps * (gamma + filters) + (self.zeta_weight is not None) * filters * (
-            self.r3 + taps
-        )
+        zeta = 0 if self.zeta_weight is None else filters * (self.r3 + taps)
+        return taps * (gamma + filters) + zeta
 
     def _fold_norms(
         self, queries: jt.Var, keys: jt.Var, windows: Windows, rounded: bool

@@ -1,52 +1,55 @@
 """Has Jittor compile and link every kernel for sm_90, with no GPU. No kernel runs.
 
+Each model takes a training step and predicts. Jittor compiles its own ops as it meets them. Ours
+are collected, and compiled together at the end, because nvcc spends most of its time on headers.
 Prints JSON: the compile flags, and the functions that were launched.
 """
 
 import json
 import os
+import re
 
 import numpy as np
 from stub_root import stub_root
 
-from jdet_ses.runtime import cuda
+from jdet_ses.runtime import cuda, startup
 
-root = stub_root()
-cuda.gpu_name, cuda.build_root = lambda: "a stub GPU", lambda: root
-os.environ["JDET_SES_DEVICE"] = "cuda"
 DETECTORS = ("s2anet_ses", "gliding_sa", "gliding_dcnv2", "a2s_det_r50")
+PARTS = 2  # sources to compile at once
+
+root, environment = stub_root(), startup._environment
 
 
-def main():
+def unoptimized(cuda_root):
+    """Nothing runs for long here, and Jittor's core builds much sooner this way."""
+    variables = environment(cuda_root)
+    flags = variables["cc_flags"].replace("-O2", "-O0")
+    return variables | {"cc_flags": flags, "cache_name": variables["cache_name"] + "_O0"}
+
+
+cuda.gpu_name, cuda.build_root, startup._environment = (
+    lambda: "a stub GPU",
+    lambda: root,
+    unoptimized,
+)
+os.environ["JDET_SES_DEVICE"] = "cuda"
+
+
+def use_everything(jt):
     from jdet_ses import ops
     from jdet_ses.config.loading import load_config, load_recipe
     from jdet_ses.engine.build import build_model
     from jdet_ses.engine.optimizer import Optimizer
     from jdet_ses.engine.step import train_step
     from jdet_ses.layers import state
-    from jdet_ses.runtime import jt
     from jdet_ses.structures import Batch
 
-    # Jittor silences nvcc, which only warns when shared code calls a host function on the device.
-    strict = " --Werror=cross-execution-space-call "
-    jt.flags.nvcc_flags = jt.flags.nvcc_flags.replace(" -w ", strict)
-    launched, code = set(), jt.code
-
-    def recording(*arguments, **named):
-        launched.add(named.get("cuda_src", "").partition("(")[0].removeprefix("jd::"))
-        return code(*arguments, **named)
-
-    jt.code = recording
     images, labels = np.zeros((2, 64, 64, 3), np.uint8), np.zeros((2, 1), np.int32)
     batch = Batch(images, labels, np.ones((2, 1, 8)))
     small = ["model.backbone.depth=26", "model.width=32"]
-    configs = [
-        load_recipe("generated").pretrain,
-        *(load_config(f"dota/{name}", small) for name in DETECTORS),
-    ]
-    for config in configs:
-        # A GPU would choose bf16. To keep the check short, only two models also compile in fp32.
-        for precision in ("bf16", "fp32") if config in configs[:2] else ("bf16",):
+    detectors = [load_config(f"dota/{name}", small) for name in DETECTORS]
+    for config in (load_recipe("generated").pretrain, *detectors):
+        for precision in ("bf16", "fp32"):
             model = build_model(config.model, 3, precision)
             optimizer = Optimizer(state.trainable(model), config.train, slow=())
             train_step(model, optimizer, [batch, batch], rate=0.1, step=0)
@@ -61,6 +64,31 @@ def main():
             shapes = np.ones((4, width), dtype)
             iou(shapes, shapes)
             nms(shapes, np.ones(4), 0.5)
+
+
+def main():
+    from jdet_ses.runtime import jt
+
+    # Jittor silences nvcc, which only warns when shared code calls a host function on the device.
+    strict = " --Werror=cross-execution-space-call "
+    jt.flags.nvcc_flags = jt.flags.nvcc_flags.replace(" -w ", strict)
+    calls, code = set(), jt.code
+
+    def collect(shapes, dtypes, inputs, *, cuda_header, cuda_src, **unused):
+        calls.add((cuda_header, re.sub(r"\((in|out)\d+\)", "(out0)", cuda_src)))
+        # A negative length is an upper bound.
+        shapes = [[max(length, 0) for length in shape] for shape in shapes]
+        return list(map(jt.empty, shapes, dtypes))
+
+    jt.code = collect
+    use_everything(jt)
+    compiled = []
+    for part in np.array_split(sorted(calls), PARTS):
+        header, source = "".join(dict.fromkeys(part[:, 0])), "\n".join(part[:, 1])
+        never = f"if (out0->num > 1) {{\n{source}\n}}"
+        compiled.append(code((1,), "float32", [], cuda_header=header, cuda_src=never))
+    jt.sync(compiled)
+    launched = {source.partition("(")[0].removeprefix("jd::") for _, source in calls}
     print(json.dumps({"flags": jt.flags.nvcc_flags, "launched": sorted(launched)}))
 
 
