@@ -18,7 +18,7 @@ def _iou(op: Callable[..., Any], inputs: str, device: str) -> Task:
 
 def _nms(op: Callable[..., Any], inputs: str, device: str) -> Task:
     shapes, scores, iou = read_tensors(inputs, device).values()
-    threshold = iou.item()
+    scores, threshold = scores.to(shapes.dtype), iou.item()
     return task(lambda: {"kept": op(shapes, scores, threshold)[1]}, Settings(device))
 
 

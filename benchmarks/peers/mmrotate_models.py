@@ -74,6 +74,9 @@ def _s2anet() -> torch.nn.Module:
     for stage in config.train_cfg.init, *config.train_cfg.refine:
         stage.assigner.min_pos_iou = _ANY_OVERLAP
     model = MODELS.build(config)
+    coder = model.bbox_head_refine[0].bbox_coder
+    decode = coder.decode  # with a `max_shape`, it moves centres into the image
+    coder.decode = lambda anchors, deltas, max_shape=None: decode(anchors, deltas)
     for name in "retina_cls", "retina_reg":  # no config value makes these 1×1
         conv = getattr(model.bbox_head_init, name)
         setattr(model.bbox_head_init, name, torch.nn.Conv2d(conv.in_channels, conv.out_channels, 1))
