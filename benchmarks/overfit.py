@@ -43,8 +43,9 @@ def main() -> None:
     parser.add_argument("config")
     parser.add_argument("--dota", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    overrides = [*PLAIN, "data.val_split=train", f"train.steps={arguments.steps}"]
+    overrides = [*PLAIN, "data.val_split=train", f"train.steps={arguments.steps}", *arguments.set]
     config = load_config(arguments.config, overrides)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
