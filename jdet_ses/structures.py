@@ -1,6 +1,8 @@
 """The arrays that pass between data, models and metrics."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,25 @@ class Annotations:
     polygons: np.ndarray
     names: tuple[str, ...]
     difficult: np.ndarray
+
+
+class Window(NamedTuple):
+    """A rectangle of an image, in pixels."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One image, or one window of it, and its objects. They are in the window's own pixels."""
+
+    name: str
+    image: Path
+    annotations: Annotations
+    window: Window | None = None
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import zstandard
 
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.data import tile_cache
-from jdet_ses.data.dota import DotaTiles, read_split
 from jdet_ses.data.images import read_image, write_image
 from jdet_ses.data.loader import collate
+from jdet_ses.data.splits import read_split
+from jdet_ses.data.tiles import DotaTiles
 from jdet_ses.errors import DataError
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from jdet_ses.config.loading import shipped_names
-from jdet_ses.data.dota import Scene
 from jdet_ses.data.images import write_image
 from jdet_ses.errors import ConfigError
 from jdet_ses.geometry.boxes import boxes_to_polygons
@@ -23,7 +22,7 @@ from jdet_ses.reproduce.scores import Result
 from jdet_ses.reproduce.settings import Settings, load_budget
 from jdet_ses.reproduce.tables import load_tables
 from jdet_ses.reproduce.views import crowded_views, typical_objects
-from jdet_ses.structures import Annotations
+from jdet_ses.structures import Annotations, Scene
 
 TABLES = load_tables("all")
 

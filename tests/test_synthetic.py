@@ -3,10 +3,10 @@ import pytest
 import shapely
 
 from jdet_ses.config.data import ImageNetConfig
-from jdet_ses.data.dota import read_split
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.images import read_image
 from jdet_ses.data.painting import KINDS, paint_object
+from jdet_ses.data.splits import read_split
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
 
 

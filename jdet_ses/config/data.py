@@ -17,6 +17,14 @@ class ImageNetConfig(Section):
     flip: Share = 0.5
 
 
+class Radiometry(Section):
+    """How a raster becomes 8-bit RGB: three bands, each stretched from `low` to `high`."""
+
+    bands: tuple[PositiveInt, PositiveInt, PositiveInt]
+    low: tuple[float, float, float]
+    high: tuple[float, float, float]
+
+
 class DotaConfig(Section):
     """Scenes in DOTA's layout, cut into square tiles."""
 

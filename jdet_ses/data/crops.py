@@ -7,9 +7,9 @@ import numpy as np
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.augment import centre_crop
-from jdet_ses.data.dota import read_split
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.images import read_image
+from jdet_ses.data.splits import read_split
 from jdet_ses.errors import DataError
 
 _LARGEST_STRIDE = 32

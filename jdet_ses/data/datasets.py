@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
-from jdet_ses.data.dota import DotaTiles
 from jdet_ses.data.imagenet import ImageFolders
+from jdet_ses.data.tiles import DotaTiles
 
 TrainingSet = ImageFolders | DotaTiles
 

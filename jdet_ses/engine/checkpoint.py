@@ -10,11 +10,13 @@ import safetensors
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
+from jdet_ses.config.data import Radiometry
 from jdet_ses.config.experiment import Config
 from jdet_ses.errors import CheckpointError
 from jdet_ses.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE = ("1", "2")  # format 1 lacks the fields of `RunState` that have defaults
 _VERSION_KEY, _RUN_KEY = "jdet_ses.format", "jdet_ses.run"
 
 Arrays = dict[str, np.ndarray]
@@ -31,6 +33,7 @@ class RunState(BaseModel, frozen=True):
     data_digest: str  # of the training set
     init_digest: str | None  # of the file that `train.init` names, or else that name
     pretrained: tuple[str, ...]  # the backbone's variables that `train.init` supplied
+    radiometry: Radiometry | None = None  # None when the training images were 8-bit pictures
 
     @property
     def finished(self) -> bool:
@@ -82,10 +85,10 @@ def read_weights(path: Path) -> tuple[RunState | None, Arrays]:
         ) from error
     if _VERSION_KEY not in metadata:
         return None, tensors
-    if metadata[_VERSION_KEY] != str(FORMAT_VERSION):
+    if metadata[_VERSION_KEY] not in _READABLE:
         raise CheckpointError(
-            f"{path} has checkpoint format {metadata[_VERSION_KEY]}, and this release reads format "
-            f"{FORMAT_VERSION}. Upgrade jdet_ses."
+            f"{path} has checkpoint format {metadata[_VERSION_KEY]}, and this release reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade jdet_ses."
         )
     try:
         return RunState.model_validate_json(metadata.get(_RUN_KEY, "")), tensors

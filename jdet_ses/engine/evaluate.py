@@ -8,14 +8,14 @@ from tqdm import tqdm
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.datasets import validation_images
 from jdet_ses.data.detection_files import by_class
-from jdet_ses.data.dota import Scene, read_split
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.loader import ordered_batches
+from jdet_ses.data.splits import read_split
 from jdet_ses.engine.predict import Detector, ImageClassifier
 from jdet_ses.engine.train import loader_workers
 from jdet_ses.metrics.classification import ClassificationScore, top_k_hits
 from jdet_ses.metrics.detection import DetectionScore, score_detections
-from jdet_ses.structures import ClassDetections, Detections
+from jdet_ses.structures import ClassDetections, Detections, Scene
 
 _BATCH_SIZE = 32
 

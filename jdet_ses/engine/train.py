@@ -13,6 +13,7 @@ from tqdm import tqdm
 from jdet_ses.config.experiment import Config
 from jdet_ses.data.datasets import TrainingSet
 from jdet_ses.data.loader import training_batches
+from jdet_ses.data.tiles import DotaTiles
 from jdet_ses.engine.build import Model, build_model
 from jdet_ses.engine.checkpoint import Checkpoint, RunState, save_checkpoint
 from jdet_ses.engine.optimizer import Optimizer, learning_rate
@@ -72,6 +73,7 @@ def _begin(config: Config, model: Model, dataset: TrainingSet, data_digest: str)
         data_digest=data_digest,
         init_digest=init_digest(settings.init),
         pretrained=tuple(name for name in filled if name.startswith("backbone.")),
+        radiometry=dataset.radiometry if isinstance(dataset, DotaTiles) else None,
     )
 
 

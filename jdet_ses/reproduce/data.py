@@ -10,13 +10,14 @@ from tqdm import tqdm
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.datasets import training_set, validation_images
-from jdet_ses.data.dota import Scene, read_split
 from jdet_ses.data.images import image_files, read_image
+from jdet_ses.data.splits import read_split
 from jdet_ses.errors import DataError
 from jdet_ses.reproduce.runs import Run
 from jdet_ses.reproduce.sample import sample_dota, sample_imagenet
 from jdet_ses.reproduce.settings import Settings
 from jdet_ses.runner.fingerprints import files_digest, images_digest, scenes_digest
+from jdet_ses.structures import Scene
 
 # The public data sets' images, by split.
 IMAGENET = {"train": 1_281_167, "val": 50_000}

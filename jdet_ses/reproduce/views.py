@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.data.dota import Scene
 from jdet_ses.data.dota_labels import class_key
 from jdet_ses.data.images import read_image
 from jdet_ses.geometry.boxes import polygons_to_boxes
-from jdet_ses.structures import Annotations
+from jdet_ses.structures import Annotations, Scene
 
 SIDE = 512
 

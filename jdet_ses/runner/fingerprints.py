@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from jdet_ses.data.dota import Scene
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.tile_cache import scene_state
+from jdet_ses.structures import Scene
 
 
 def digest(*parts: object) -> str:

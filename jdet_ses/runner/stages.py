@@ -13,16 +13,16 @@ from jdet_ses.config.experiment import Recipe
 from jdet_ses.config.loading import with_init
 from jdet_ses.data.datasets import training_set, validation_images
 from jdet_ses.data.detection_files import by_class, write_detections
-from jdet_ses.data.dota import Scene, read_split
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.images import read_image
+from jdet_ses.data.splits import read_split
 from jdet_ses.engine.run_folder import RunFolder
 from jdet_ses.files import replacing
 from jdet_ses.reports.pictures import draw_detections
 from jdet_ses.reports.run_report import write_run_report
 from jdet_ses.reports.tables import format_score
 from jdet_ses.runner.fingerprints import digest, images_digest, scenes_digest
-from jdet_ses.structures import Detections
+from jdet_ses.structures import Detections, Scene
 
 log = logging.getLogger(__name__)
 

@@ -1,66 +1,23 @@
-"""Data sets in DOTA's layout: ROOT/<split>/images and ROOT/<split>/labelTxt."""
+"""A detector's training set: the augmented tiles of labelled scenes."""
 
 import hashlib
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.config.data import DotaConfig
+from jdet_ses.config.data import DotaConfig, Radiometry
 from jdet_ses.data.augment import flip, rotate
 from jdet_ses.data.balancing import repeat_counts
-from jdet_ses.data.dota_labels import classes_of, label_files, read_labels
-from jdet_ses.data.images import IMAGE_SUFFIXES, image_files
+from jdet_ses.data.dota_labels import classes_of
+from jdet_ses.data.splits import read_split
 from jdet_ses.data.tile_cache import cache_scenes
 from jdet_ses.errors import DataError
-from jdet_ses.structures import Annotations, Sample
+from jdet_ses.structures import Sample
 
 logger = logging.getLogger(__name__)
 
 _MOST_DRAWS = 10
-
-
-@dataclass(frozen=True)
-class Scene:
-    """One whole image and its objects."""
-
-    name: str
-    image: Path
-    annotations: Annotations
-
-
-def read_split(root: Path, split: str) -> list[Scene]:
-    """The scenes of one split, in order of name. Images are listed but not opened."""
-    image_folder, label_folder = root / split / "images", root / split / "labelTxt"
-    for folder in (root, root / split, image_folder, label_folder):
-        if not folder.is_dir():
-            raise DataError(
-                f"{folder}: no such folder. A data set in DOTA's layout has {split}/images and "
-                f"{split}/labelTxt under its root, given here as {root}."
-            )
-    images = image_files(image_folder)
-    if not images:
-        raise DataError(
-            f"{image_folder}: found no images. Put {', '.join(IMAGE_SUFFIXES)} files directly "
-            "in this folder."
-        )
-    labels = label_files(label_folder)
-    if unlabelled := sorted(images.keys() - labels.keys()):
-        raise DataError(
-            f"{images[unlabelled[0]]}: there is no {unlabelled[0]}.txt in {label_folder}"
-            f"{_and_others(unlabelled)}. Give an image without objects an empty label file."
-        )
-    if orphans := sorted(labels.keys() - images.keys()):
-        raise DataError(
-            f"{labels[orphans[0]]}: there is no image named {orphans[0]} in {image_folder}"
-            f"{_and_others(orphans)}. Add the image or remove the label file."
-        )
-    return [Scene(name, images[name], read_labels(labels[name])) for name in sorted(images)]
-
-
-def _and_others(names: list[str]) -> str:
-    return f" ({len(names)} are missing in all)" if len(names) > 1 else ""
 
 
 class DotaTiles:
@@ -68,6 +25,7 @@ class DotaTiles:
 
     def __init__(self, root: Path, config: DotaConfig) -> None:
         self._config = config
+        self.radiometry: Radiometry | None = None
         scenes = [scene for split in config.train_splits for scene in read_split(root, split)]
         splits = ", ".join(str(root / split) for split in config.train_splits)
         self.class_names = classes_of({str(scene.image): scene.annotations for scene in scenes})
