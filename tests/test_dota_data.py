@@ -191,7 +191,7 @@ def test_two_processes_share_the_cache(root, cache):
     for name in range(20):
         add_scene(root, name, label(5) + label(70), tiles=2)
     script = (
-        "import sys, pathlib, jdet_ses.data.dota as dota\n"
+        "import sys, pathlib, jdet_ses.data.tiles as dota\n"
         "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
         "print(len(dota.DotaTiles(pathlib.Path(sys.argv[1]), config)))"
     )

@@ -146,7 +146,7 @@ def test_divergence_stops_the_run_before_it_is_saved(data, tmp_path):
         (lambda tensors, _: tensors.pop("model.align.weight"), r"1 missing \(align.weight\)"),
         (lambda tensors, _: tensors.update({"model.x": np.ones(1)}), r"1 unexpected \(x\)"),
         (lambda tensors, _: tensors.update({"model.orient.bias": np.ones(3)}), r"not \(32,\)"),
-        (lambda _, metadata: metadata.update({"jdet_ses.format": "2"}), "format 2.*Upgrade"),
+        (lambda _, metadata: metadata.update({"jdet_ses.format": "9"}), "format 9.*Upgrade"),
         (lambda _, metadata: metadata.update({"jdet_ses.run": "{}"}), "config is not understood"),
         (lambda _, metadata: metadata.pop("jdet_ses.format"), "no jdet_ses config"),
     ],
