@@ -36,6 +36,20 @@ exec {nvcc} "$@"
 """
 
 
+def chosen_root() -> Path | None:
+    """The CUDA root to build against, or None to run on the CPU."""
+    wanted = os.environ.get("JDET_SES_DEVICE", "auto").lower()
+    if wanted not in ("auto", "cpu", "cuda"):
+        raise SetupError(f"JDET_SES_DEVICE is {wanted!r}. Set it to auto, cpu or cuda.")
+    if wanted == "cpu":
+        return None
+    if gpu_name() is None:
+        if wanted == "cuda":
+            raise SetupError("JDET_SES_DEVICE is cuda, but NVIDIA's driver reports no GPU.")
+        return None
+    return build_root()
+
+
 @cache
 def gpu_name() -> str | None:
     """The first visible GPU according to the driver, or None."""

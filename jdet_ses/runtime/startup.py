@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from loky import cpu_count
 
-from jdet_ses.errors import SetupError
 from jdet_ses.runtime import cuda, toolchain
 from jdet_ses.runtime.side_effects import process_state_kept
 
@@ -25,30 +24,11 @@ def start() -> Any:
     """Jittor, ready for our kernels. If the program has imported it, its device is kept."""
     if "jittor" not in sys.modules:
         toolchain.require_compiler()
-        _import_jittor(_chosen_cuda_root())
+        _import_jittor(cuda.chosen_root())
     jt = sys.modules["jittor"]
     toolchain.set_kernel_flags(jt.flags)
     log.info("Running on %s.", cuda.gpu_name() if jt.flags.use_cuda else "the CPU")
     return jt
-
-
-def _chosen_cuda_root() -> Path | None:
-    wanted = os.environ.get("JDET_SES_DEVICE", "auto").lower()
-    if wanted not in ("auto", "cpu", "cuda"):
-        raise SetupError(f"JDET_SES_DEVICE is {wanted!r}. Set it to auto, cpu or cuda.")
-    if wanted == "cpu":
-        return None
-    if cuda.gpu_name() is None:
-        if wanted == "cuda":
-            raise SetupError("JDET_SES_DEVICE is cuda, but NVIDIA's driver reports no GPU.")
-        return None
-    try:
-        return cuda.build_root()
-    except SetupError as error:
-        if wanted == "cuda":
-            raise
-        log.warning("%s is present but cannot be used, so the CPU is. %s", cuda.gpu_name(), error)
-        return None
 
 
 def _environment(cuda_root: Path | None) -> dict[str, str]:
