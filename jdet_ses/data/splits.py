@@ -5,7 +5,7 @@ from pathlib import Path
 from jdet_ses.data.dota_labels import label_files, read_labels
 from jdet_ses.data.images import IMAGE_SUFFIXES, image_files
 from jdet_ses.errors import DataError
-from jdet_ses.structures import Scene
+from jdet_ses.structures import Annotations, Scene
 
 
 def read_split(root: Path, split: str) -> list[Scene]:
@@ -35,6 +35,12 @@ def read_split(root: Path, split: str) -> list[Scene]:
             f"{_and_others(orphans)}. Add the image or remove the label file."
         )
     return [Scene(name, images[name], read_labels(labels[name])) for name in sorted(images)]
+
+
+def read_annotations(path: Path) -> dict[str, Annotations]:
+    """The objects in each whole image, by the image's name. The images need not be present."""
+    folder = path / "labelTxt" if (path / "labelTxt").is_dir() else path
+    return {image: read_labels(file) for image, file in label_files(folder).items()}
 
 
 def _and_others(names: list[str]) -> str:
