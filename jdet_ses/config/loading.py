@@ -1,22 +1,21 @@
 """Reads configs and recipes from YAML, with `extends` parents and `key=value` overrides."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
 
 from jdet_ses.config.experiment import Config, Recipe
 from jdet_ses.config.section import Section
+from jdet_ses.config.yaml_files import Key, parse_yaml, read_document
 from jdet_ses.errors import ConfigError
 from jdet_ses.files import shipped_dir
 
 SHIPPED = shipped_dir("configs")
 
 Tree = dict[str, Any]
-Key = tuple[str, ...]
 Kind = TypeVar("Kind", bound=Section)
 
 
@@ -71,15 +70,11 @@ class _Loader:
     def _read(self, path: Path, prefix: Key, children: tuple[Path, ...]) -> Tree:
         if path.resolve() in children:
             raise ConfigError(f"{path} extends itself. Remove one `extends` from the loop.")
-        text = path.read_bytes()
-        try:
-            tree, node = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
-        except yaml.YAMLError as error:
-            raise ConfigError(f"{path} is not valid YAML: {error}") from error
+        tree, lines = read_document(path)
         if not isinstance(tree, dict):
             raise ConfigError(f"{path} must hold keys such as `model:`, `data:` and `train:`.")
         tree = self._extend(tree, path, prefix, (*children, path.resolve()))
-        self.places.update(_key_lines(node, path, prefix))
+        self.places |= {(*prefix, *key): f"{path}:{line}" for key, line in lines.items()}
         return tree
 
     def _extend(self, tree: Tree, path: Path, prefix: Key, children: tuple[Path, ...]) -> Tree:
@@ -96,10 +91,7 @@ class _Loader:
         dotted, equals, text = override.partition("=")
         if not equals:
             raise ConfigError(f"--set {override}: expected key=value, such as train.steps=500.")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError as error:
-            raise ConfigError(f"--set {override}: the value is not valid YAML.") from error
+        value = parse_yaml(text, f"--set {override}").value
         key = tuple(dotted.strip().split("."))
         self.places = {k: place for k, place in self.places.items() if k[: len(key)] != key}
         for length in range(len(key), 0, -1):
@@ -144,17 +136,6 @@ def _merge(base: Any, changes: Any) -> Any:
     if "kind" in base and changes.get("kind", base["kind"]) != base["kind"]:
         return changes
     return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
-
-
-def _key_lines(node: yaml.Node | None, path: Path, prefix: Key) -> Iterator[tuple[Key, str]]:
-    seen = set()
-    for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        key, place = (*prefix, str(name.value)), f"{path}:{name.start_mark.line + 1}"
-        if key in seen:  # PyYAML would silently drop the first
-            raise ConfigError(f"{place}: {'.'.join(key)} appears twice. Join the two.")
-        seen.add(key)
-        yield key, place
-        yield from _key_lines(value, path, key)
 
 
 def _field_names(base: type[Section]) -> set[str]:
