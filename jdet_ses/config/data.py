@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from jdet_ses.config.section import Section, Share
 
@@ -18,15 +18,17 @@ class ImageNetConfig(Section):
 
 
 class Radiometry(Section):
-    """How a raster becomes 8-bit RGB: three bands, each stretched from `low` to `high`."""
+    """How training rasters became 8-bit RGB: three bands, each stretched from `low` to `high`."""
 
     bands: tuple[PositiveInt, PositiveInt, PositiveInt]
     low: tuple[float, float, float]
     high: tuple[float, float, float]
+    band_count: PositiveInt  # of those rasters, like `dtype`
+    dtype: str
 
 
 class DotaConfig(Section):
-    """Scenes in DOTA's layout, cut into square tiles."""
+    """Labelled scenes, cut into square tiles."""
 
     kind: Literal["dota"]
     train_splits: tuple[str, ...] = Field(("train",), min_length=1)
@@ -35,6 +37,12 @@ class DotaConfig(Section):
     overlap: float = Field(0.195, ge=0, le=0.9)  # a share of the tile: 200 of 1024
     test_overlap: float | None = Field(None, ge=0, le=0.9)  # replaces it in prediction
     scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
+    # In prediction: prefer whole objects to parts cut by a tile's edge, or leave both to NMS.
+    seams: Literal["whole", "devkit"] = "whole"
+    bands: tuple[PositiveInt, ...] | None = None  # a raster's red, green and blue, or its one grey
+    # Beyond 8 bits: the percentiles that become black and white, or else the values that do.
+    stretch: tuple[float, float] = (0.1, 99.9)
+    value_range: tuple[float, float] | None = None
     # What becomes of tiles without objects: left out; replaced by a random tile with objects,
     # which keeps the epoch's length; or trained on as background.
     empty_tiles: Literal["skip", "redraw", "keep"] = "skip"
@@ -47,6 +55,16 @@ class DotaConfig(Section):
     angles: tuple[float, ...] = Field(
         (30, 60, 90, 120, 150), min_length=1
     )  # degrees, anticlockwise
+
+    @model_validator(mode="after")
+    def _rendering_is_possible(self) -> Self:
+        if self.bands is not None and len(self.bands) not in (1, 3):
+            raise ValueError("bands must list one band, or three as red, green and blue")
+        if not 0 <= self.stretch[0] < self.stretch[1] <= 100:
+            raise ValueError("stretch must be two rising percentiles, such as [2, 98]")
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError("value_range must be two rising values, such as [0, 2047]")
+        return self
 
     @property
     def overlap_pixels(self) -> int:

@@ -7,6 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from jdet_ses.data.raster_files import check_whole
+from jdet_ses.data.rasters import open_scene
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 
@@ -14,33 +16,16 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 
 
 def read_image(path: Path) -> np.ndarray:
-    """Read an 8-bit image of any colour model. The content, not the suffix, decides the format.
+    """Read a whole image of any colour model. The content, not the suffix, decides the format.
 
     An EXIF orientation is applied, as the DOTA devkit applies it, so coordinates always refer to
-    the picture that a viewer shows.
+    the picture that a viewer shows. An image that is not 8-bit is stretched by its own values.
     """
-    try:
-        encoded = Path(path).read_bytes()
-    except OSError as error:
-        raise DataError(f"{path}: cannot read this image: {error.strerror}.") from error
-    # imdecode refuses a truncated JPEG, where imread would fill the rest with grey.
-    try:
-        image = cv2.imdecode(
-            np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
-        )
-    except cv2.error:
-        image = None
-    if image is None:
-        raise DataError(
-            f"{path}: cannot decode this image. It is truncated, damaged, larger than 2^30 "
-            "pixels, or not a PNG, JPEG, TIFF, BMP or WebP file. Replace it or remove it."
-        )
-    if image.dtype != np.uint8:
-        raise DataError(
-            f"{path}: the pixels are {image.dtype}, and only 8-bit images are supported. "
-            "Convert it first, for example with `gdal_translate -ot Byte -scale`."
-        )
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
+    with open_scene(Path(path)) as pixels:
+        if isinstance(pixels, np.ndarray):
+            return pixels
+        check_whole(path, pixels.shape[1], pixels.shape[0])
+        return pixels.read()
 
 
 def write_image(path: Path, rgb: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from jdet_ses.config.loading import with_overrides
 from jdet_ses.config.model import DetectorConfig
 from jdet_ses.data.augment import centre_crop
 from jdet_ses.data.images import read_image
+from jdet_ses.data.rasters import crop
 from jdet_ses.data.tiling import cut_tiles
 from jdet_ses.engine.build import Model, build_model
 from jdet_ses.engine.checkpoint import load_checkpoint
@@ -23,7 +24,7 @@ from jdet_ses.layers.state import set_training
 from jdet_ses.models.selection import Found
 from jdet_ses.ops import polygon_nms
 from jdet_ses.runtime import jt
-from jdet_ses.structures import Detections
+from jdet_ses.structures import Detections, Window
 
 Image = str | os.PathLike[str] | np.ndarray
 
@@ -53,10 +54,10 @@ class ImageClassifier(Trained):
 
 
 class Detector(Trained):
-    def predict(self, image: Image) -> Detections:
+    def predict(self, image: Image, window: Window | None = None) -> Detections:
         """The objects in an image file or a (H, W, 3) uint8 RGB array of any size."""
         assert isinstance(self.config.model, DetectorConfig)
-        found = zip(*self._on_tiles(_pixels(image)), strict=True)
+        found = zip(*self._on_tiles(crop(_pixels(image), window, "The image")), strict=True)
         polygons, scores, labels = map(np.concatenate, found)
         kept = polygon_nms(polygons, scores, self.config.model.merge_iou, labels)
         return Detections(polygons[kept], scores[kept], labels[kept], self.class_names)
