@@ -17,6 +17,7 @@ COMMANDS = (
     "score",
     "merge",
     "inspect",
+    "convert",
     "info",
     "equivariance",
 )

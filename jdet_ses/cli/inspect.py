@@ -6,18 +6,41 @@ from pathlib import Path
 import click
 
 from jdet_ses.cli import options
+from jdet_ses.errors import ConfigError, DataError
 
 
 @click.command()
 @click.argument("path", type=options.PATH)
+@click.option("--config", metavar="CONFIG", help="Count the objects that its anchors do not match.")
+@options.overrides
+@click.option("--out", type=options.PATH, help="Draw a contact sheet: a .png or .jpg, or a folder.")
 @options.as_json
-def inspect(path: Path, as_json: bool) -> None:
+def inspect(
+    path: Path, config: str | None, overrides: tuple[str, ...], out: Path | None, as_json: bool
+) -> None:
     """Check a data set or one label file, and count what it holds.
 
-    PATH is a DOTA label file, a folder of them, a DOTA split or root, or an ImageNet-style root.
+    PATH is anything that --data takes, or labels without their images. Every problem is reported
+    in one pass. The status is 2 if a label cannot be read.
     """
     from jdet_ses.data.inspection import inspect_path
-    from jdet_ses.reports.inventory import format_inspection
+    from jdet_ses.reports.inventory import format_bad_labels, format_inspection
 
+    if overrides and not config:
+        raise ConfigError("--set changes a config. Name one with --config.")
     inspection = inspect_path(path)
-    click.echo(json.dumps(inspection.as_json()) if as_json else format_inspection(inspection))
+    result, text = inspection.as_json(), [format_inspection(inspection)]
+    if config:
+        from jdet_ses.config.loading import load_config
+        from jdet_ses.reports.anchor_fit import anchor_fit, format_anchor_fit
+
+        result["anchors"] = anchor_fit(inspection.boxes(), load_config(config, overrides))
+        text.append(format_anchor_fit(result["anchors"], inspection.classes))
+    if out:
+        from jdet_ses.reports.contact_sheet import write_contact_sheet
+
+        result["contact_sheet"] = str(write_contact_sheet(out, inspection))
+        text.append(f"Contact sheet: {result['contact_sheet']}")
+    click.echo(json.dumps(result) if as_json else "\n\n".join(text))
+    if bad_labels := format_bad_labels(inspection):
+        raise DataError(bad_labels)

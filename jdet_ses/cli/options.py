@@ -14,4 +14,10 @@ overrides = click.option(
     metavar="KEY=VALUE",
     help="Override a config value, such as train.steps=500. Repeatable.",
 )
-data = click.option("--data", type=PATH, required=True, metavar="DIR", help="The data set's root.")
+data = click.option(
+    "--data",
+    type=PATH,
+    required=True,
+    metavar="PATH",
+    help="The data set's folder, or its label file.",
+)

@@ -1,16 +1,18 @@
 """Square crops of a validation split, in either layout, for looking inside a backbone."""
 
-from functools import lru_cache
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.config.data import DotaConfig, ImageNetConfig
+from jdet_ses.config.data import DotaConfig, ImageNetConfig, Radiometry
 from jdet_ses.data.augment import centre_crop
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.images import read_image
+from jdet_ses.data.rasters import crop, open_scene
 from jdet_ses.data.splits import read_split
 from jdet_ses.errors import DataError
+from jdet_ses.structures import Scene, Window
 
 _LARGEST_STRIDE = 32
 
@@ -43,9 +45,9 @@ class ObjectCrops:
     size = 224
     description = f"{size} px crops round labelled objects"
 
-    def __init__(self, root: Path, config: DotaConfig) -> None:
+    def __init__(self, root: Path, config: DotaConfig, learnt: Radiometry | None = None) -> None:
         self._objects = [
-            (scene.image, middle)
+            (scene, middle)
             for scene in read_split(root, config.val_split)
             for middle in scene.annotations.polygons.reshape(-1, 4, 2).mean(axis=1)
         ]
@@ -54,25 +56,40 @@ class ObjectCrops:
                 f"{root / config.val_split}: the label files hold no objects to crop round. "
                 "Choose another split with --set data.val_split=NAME."
             )
-        self._read_scene = lru_cache(maxsize=1)(read_image)
+        self._config, self._learnt = config, learnt
+        self._scene: Scene | None = None
+        self._opened = ExitStack()
 
     def __len__(self) -> int:
         return len(self._objects)
 
     def read(self, index: int) -> np.ndarray:
         """The crop shifts to stay in the scene, and is black beyond one that is too small."""
-        path, middle = self._objects[index]
-        scene = self._read_scene(path)
-        room = np.maximum(np.subtract(scene.shape[1::-1], self.size), 0)
-        left, top = np.clip(middle - self.size / 2, 0, room).astype(int)
-        crop = scene[top : top + self.size, left : left + self.size]
-        return np.pad(crop, [(0, self.size - side) for side in crop.shape[:2]] + [(0, 0)])
+        scene, middle = self._objects[index]
+        if scene is not self._scene:
+            self._opened.close()
+            self._pixels = self._opened.enter_context(
+                open_scene(scene.image, scene.window, self._config, self._learnt)
+            )
+            self._scene = scene
+        pixels = self._pixels
+        extent = np.array(pixels.shape[1::-1])
+        left, top = np.clip(middle - self.size / 2, 0, np.maximum(extent - self.size, 0)).astype(
+            int
+        )
+        part = Window(left, top, *np.minimum(extent, self.size))
+        rgb = (
+            crop(pixels, part, scene.name) if isinstance(pixels, np.ndarray) else pixels.read(part)
+        )
+        return np.pad(rgb, [(0, self.size - side) for side in rgb.shape[:2]] + [(0, 0)])
 
 
 Crops = CentreCrops | ObjectCrops
 
 
-def validation_crops(root: Path, config: ImageNetConfig | DotaConfig) -> Crops:
+def validation_crops(
+    root: Path, config: ImageNetConfig | DotaConfig, learnt: Radiometry | None = None
+) -> Crops:
     if isinstance(config, DotaConfig):
-        return ObjectCrops(root, config)
+        return ObjectCrops(root, config, learnt)
     return CentreCrops(root, config)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from jdet_ses.data.documents import read_bytes
 from jdet_ses.data.text_records import finite_numbers, is_hidden, is_number, read_records
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
@@ -39,11 +41,7 @@ _LAYOUT = "Write each object as `x1 y1 x2 y2 x3 y3 x4 y4 class difficult`."
 
 def read_labels(path: Path) -> Annotations:
     """The objects in one label file. A malformed line is a DataError."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}. Expected a DOTA label file.") from error
-    objects = read_records(content, str(path), _parse_object)
+    objects = read_records(read_bytes(path), str(path), parse_object)
     return Annotations(
         polygons=np.array([corners for corners, _, _ in objects], np.float64).reshape(-1, 8),
         names=tuple(name for _, name, _ in objects),
@@ -85,6 +83,16 @@ def hyphenated(name: str) -> str:
     return re.sub(r'[\s\0/\\:*?"<>|]+', "-", name.strip())
 
 
+def writable_class(name: str) -> str:
+    """The name, or the nearest one that a label file gives back unchanged."""
+    joined = re.sub(r'[\s,;"]+', "-", name)
+    for spelling in (name, joined):
+        with suppress(ValueError):
+            if _class_and_flag(f"{spelling} 0") == (spelling, 0):
+                return spelling
+    return f"class-{joined}"
+
+
 def class_key(name: str) -> str:
     """What all spellings of one class share: neither case nor a space for a hyphen counts."""
     return hyphenated(name).casefold()
@@ -117,7 +125,8 @@ def _in_order(places: Mapping[str, str]) -> tuple[str, ...]:
     return (*known, *spellings.values())
 
 
-def _parse_object(fields: list[str]) -> tuple[list[float], str, int]:
+def parse_object(fields: list[str]) -> tuple[list[float], str, int]:
+    """One line's corners, class and flag."""
     if len(fields) < 9:
         raise ValueError(
             f"expected 8 coordinates and a class, found {len(fields)} fields. {_LAYOUT}"
@@ -146,7 +155,7 @@ def _class_and_flag(ending: str) -> tuple[str, int]:
     elif not words or is_number(words[0]):
         raise ValueError(
             f"expected a class name after 8 coordinates, found {ending!r}. {_LAYOUT} "
-            "YOLO's labels, which start with a class index, need converting."
+            "If these are YOLO labels, give the data set's YAML file instead."
         )
 
     name = " ".join(words)

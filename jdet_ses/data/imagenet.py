@@ -1,4 +1,4 @@
-"""Classification data sets in ImageNet's layout: ROOT/<split>/<class>/<image>."""
+"""Classification data sets: ROOT/<split>/<class>/<image>, or ImageNet as it is distributed."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ import numpy as np
 
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.augment import centre_crop, flip, random_resized_crop
+from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folder
 from jdet_ses.data.images import IMAGE_SUFFIXES, image_names, read_image
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Sample
@@ -29,10 +30,12 @@ class ImageFolders:
         augment: bool,
         class_names: Sequence[str] | None = None,
     ) -> None:
-        self._folder = (root / split).absolute()
+        self._folder = split_folder(root, split).absolute()
         self._config = config
         self._augment = augment
-        folders = _class_folders(root, split)
+        folders = class_folders(self._folder)
+        flat = {} if folders else _labelled_images(self._folder)
+        self._flat, folders = bool(flat), folders or list(flat)
         self.class_names = tuple(folders if class_names is None else class_names)
         label_of = {name: label for label, name in enumerate(self.class_names)}
 
@@ -45,7 +48,7 @@ class ImageFolders:
                     f"{len(label_of)} classes ({_first_few(self.class_names)}). "
                     "Rename the folder or remove it."
                 )
-            names = [os.fsencode(name) for name in image_names(self._folder / folder)]
+            names = list(map(os.fsencode, flat.get(folder) or image_names(self._folder / folder)))
             if not names and class_names is None:
                 raise DataError(
                     f"{self._folder / folder}: this class has no images. Put "
@@ -73,7 +76,10 @@ class ImageFolders:
         if not 0 <= index < len(self):
             raise IndexError(f"image {index} of {len(self)}")
         name = self._names[self._name_starts[index] : self._name_starts[index + 1]]
-        return self._folder / self.class_names[self._labels[index]] / os.fsdecode(name)
+        return self._folder / ("" if self._flat else self.class_of(index)) / os.fsdecode(name)
+
+    def class_of(self, index: int) -> str:
+        return self.class_names[self._labels[index]]
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         config = self._config
@@ -85,20 +91,20 @@ class ImageFolders:
         return flip(sample) if rng.random() < config.flip else sample
 
 
-def _class_folders(root: Path, split: str) -> list[str]:
-    folder = root / split
-    layout = f"A data set in ImageNet's layout has {split}/<class>/<image> under its root"
-    try:
-        names = [path.name for path in folder.iterdir() if path.is_dir()]
-    except OSError as error:
+def _labelled_images(folder: Path) -> dict[str, list[str]]:
+    classes = flat_classes(folder)
+    if not any(classes):
         raise DataError(
-            f"{folder}: cannot list this folder: {error.strerror}. {layout}, given here as {root}."
-        ) from error
-    if visible := sorted(name for name in names if not name.startswith(".")):
-        return visible
-    raise DataError(
-        f"{folder}: found no class folders. {layout}; sort the images into one folder per class."
-    )
+            f"{folder}: found no class folders. Sort the images into one folder per class, and "
+            "unpack any archives. For ImageNet's flat val folder, put LOC_val_solution.csv or the "
+            f"unpacked devkit in {folder.parent}."
+        )
+    if "" in classes:
+        raise DataError(
+            f"{folder / classes[''][0]}: the validation labels give no class for this image "
+            f"({len(classes['']):,} in all). Remove it, or download the labels again."
+        )
+    return classes
 
 
 def _first_few(names: Sequence[str]) -> str:

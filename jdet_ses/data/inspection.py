@@ -1,22 +1,31 @@
-"""What a data set holds: counts by split and class, and files that lack their partner."""
+"""What a data set holds, and everything that is wrong with it, in one pass."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from jdet_ses.data.dota_labels import classes_of, label_files, order_classes, read_labels
-from jdet_ses.data.images import image_files, image_names
-from jdet_ses.data.text_records import is_hidden
+from jdet_ses.data import label_checks
+from jdet_ses.data.catalog import Catalog, find_labels, with_images
+from jdet_ses.data.dota_labels import classes_of
+from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
+from jdet_ses.data.formats.listing import split_word
+from jdet_ses.data.holdout import hold_out
+from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folder
+from jdet_ses.data.images import image_names
+from jdet_ses.data.raster_files import raster_info
+from jdet_ses.data.set_checks import other_formats, shared_scenes
+from jdet_ses.data.splits import needs_holdout
 from jdet_ses.errors import DataError
+from jdet_ses.geometry.boxes import polygons_to_boxes
+from jdet_ses.structures import Annotations, Scene
 
-_EXPECTED = (
-    "Give a DOTA label file or a folder of them, a split with images/ and labelTxt/, a folder of "
-    "such splits, or a folder whose train/ and val/ hold one folder of images for each class."
-)
+_UNREADABLE = "unreadable image"
+_PERCENTILES = {"min": 0, "p5": 5, "median": 50, "p95": 95, "max": 100}
 
 
 @dataclass(frozen=True)
@@ -37,11 +46,38 @@ class SplitSummary:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A data set's splits by name, and each class's count over all of them."""
+    """A data set's splits by name, and each class's count over all of them.
 
-    layout: Literal["dota", "imagenet"]
+    held_out: how training would divide a data set without a validation split.
+    objects: those of each labelled image. scenes: those of the images that can be read.
+    """
+
+    layout: str
     splits: dict[str, SplitSummary]
     classes: dict[str, int]
+    problems: list[Problem] = field(default_factory=list)
+    held_out: dict[str, SplitSummary] = field(default_factory=dict)
+    objects: list[Annotations] = field(default_factory=list)
+    scenes: list[Scene] = field(default_factory=list)
+
+    def boxes(self) -> dict[str, np.ndarray]:
+        """Each class's (N, 5) boxes."""
+        polygons = np.concatenate([np.empty((0, 8)), *(found.polygons for found in self.objects)])
+        index = {name: number for number, name in enumerate(self.classes)}
+        labels = np.array([index[name] for found in self.objects for name in found.names], int)
+        order = np.argsort(labels, kind="stable")
+        groups = np.split(polygons_to_boxes(polygons)[order], np.cumsum(np.bincount(labels))[:-1])
+        return dict(zip(self.classes, groups, strict=True)) if len(labels) else {}
+
+    def sizes(self) -> dict[str, dict[str, dict[str, float]]]:
+        """The spread of each class's length and width in pixels, and of their ratio."""
+        sizes = {}
+        for name, boxes in self.boxes().items():
+            if len(solid := boxes[boxes[:, 3] > 0]):
+                length, width = solid[:, 2:4].T
+                measures = {"length": length, "width": width, "aspect_ratio": length / width}
+                sizes[name] = {key: _spread(values) for key, values in measures.items()}
+        return sizes
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -49,78 +85,141 @@ class Inspection:
             "images": sum(split.images for split in self.splits.values()),
             "objects": sum(self.classes.values()),
             "classes": self.classes,
-            "splits": {
-                name: {"objects": split.objects, **asdict(split)}
-                for name, split in self.splits.items()
-            },
+            "splits": _splits_as_json(self.splits),
+            "held_out": _splits_as_json(self.held_out),
+            "sizes": self.sizes(),
+            "skipped_shapes": label_checks.skipped_shapes(self.problems),
+            "problems": label_checks.by_kind(self.problems),
         }
 
 
 def inspect_path(path: Path) -> Inspection:
-    """Read every label under `path`. Images are listed, not opened."""
-    if not path.exists():
-        raise DataError(f"{path}: no such file or folder. {_EXPECTED}")
-    name = path.resolve().name
-    if not path.is_dir():
-        return _summed("dota", {name: _labelled({path.stem: path})})
-    folders = _subfolders(path)
-    if not (path / "labelTxt").is_dir() and (splits := list(filter(_is_dota_split, folders))):
-        return _summed("dota", {split.name: _dota_split(split) for split in splits})
-    if _is_dota_split(path):
-        return _summed("dota", {name: _dota_split(path)})
-    splits = [folder for folder in folders if folder.name in ("train", "val")]
-    if any(map(_subfolders, splits)):
-        return _summed("imagenet", {split.name: _class_folders(split) for split in splits})
-    if _has_labels(path):
-        return _summed("dota", {name: _labelled(label_files(path))})
-    raise DataError(f"{path}: holds no labels. {_EXPECTED}")
+    """Read every label under `path`, and the header of every image that has labels."""
+    folders = _classifier_splits(path) if path.is_dir() else {}
+    # ImageNet itself is known by its synsets, which spares a search of a million files for labels.
+    if any(re.fullmatch(r"n\d{8}", name) for f in folders.values() for name in class_folders(f)):
+        return _inspect_classes(folders)
+    catalog = find_labels(path)
+    if folders and not catalog.entries and folders != {path.resolve().name: path}:
+        return _inspect_classes(folders)
+    return _inspect_labels(with_images(catalog))
 
 
-def _summed(layout: Literal["dota", "imagenet"], splits: dict[str, SplitSummary]) -> Inspection:
-    totals: Counter[str] = Counter()
-    for split in splits.values():
-        totals.update(split.classes)
-    names = order_classes(totals) if layout == "dota" else sorted(totals)
-    return Inspection(layout, splits, {name: totals[name] for name in names})
+def _inspect_labels(catalog: Catalog) -> Inspection:
+    listing = catalog.listing
+    problems = [*listing.problems, *other_formats(catalog), *shared_scenes(catalog.entries)]
+    splits: dict[str, list[tuple[Entry, Annotations]]] = defaultdict(list)
+    scenes = []
+    for entry in catalog.entries:
+        labels, size = entry.labels(), None
+        objects = labels.annotations
+        if entry.image and entry.read:
+            try:
+                info = raster_info(entry.image)
+            except DataError as error:
+                problems.append(Problem(_UNREADABLE, str(error)))
+            else:
+                size = info.width, info.height
+                problems += label_checks.wrong_size(entry, labels, size)
+                scenes.append(Scene(entry.name, entry.image, objects))
+        problems += labels.problems + label_checks.normalised(entry, labels)
+        problems += label_checks.misplaced(labels, size)
+        splits[entry.split or ""].append((entry, objects))
 
-
-def _dota_split(split: Path) -> SplitSummary:
-    labels = split / "labelTxt"
-    return _labelled(label_files(labels) if _has_labels(labels) else {}, _scenes(split))
-
-
-def _labelled(files: Mapping[str, Path], images: Collection[str] | None = None) -> SplitSummary:
-    """Count label files. Without a list of images, each file stands for one."""
-    images = files if images is None else images
-    labels = {image: read_labels(path) for image, path in files.items()}
-    counts = Counter(name for objects in labels.values() for name in objects.names)
-    return SplitSummary(
-        images=len(images),
-        classes={name: counts[name] for name in classes_of(labels)},
-        difficult=sum(int(np.count_nonzero(objects.difficult)) for objects in labels.values()),
-        images_without_objects=sum(not objects.names for objects in labels.values()),
-        images_without_labels=sorted(set(images) - set(files)),
-        labels_without_images=sorted(set(files) - set(images)),
+    # Where the path holds labels alone, each label file stands for its image.
+    pictured = listing.is_folder and any(
+        entry.image and entry.image.is_relative_to(listing.folder) for entry in catalog.entries
+    )
+    unsplit = "(no split)" if len(splits) > 1 else listing.path.resolve().name
+    labelled = {
+        f"{name}/{entry.name}".lstrip("/"): objects
+        for name, split in splits.items()
+        for entry, objects in split
+    }
+    try:
+        names = classes_of(labelled)
+    except DataError as error:
+        problems.append(Problem(BAD_LABEL, f"{listing.path}: {error}"))
+        names = tuple(sorted({name for found in labelled.values() for name in found.names}))
+    summaries = {
+        name or unsplit: _summary(splits[name], names, pictured) for name in sorted(splits)
+    }
+    held_out = {}
+    if needs_holdout(catalog) and scenes:
+        halves = dict(zip(("train", "val"), hold_out(scenes, catalog.entries), strict=True))
+        if halves["val"]:
+            held_out = {
+                name: _counted([scene.annotations for scene in half], names, len(half))
+                for name, half in halves.items()
+            }
+    problems += _untrained(held_out or summaries, listing.path)
+    totals = _counted(labelled.values(), names, 0).classes
+    return Inspection(
+        catalog.format, summaries, totals, problems, held_out, [*labelled.values()], scenes
     )
 
 
-def _class_folders(split: Path) -> SplitSummary:
-    classes = {folder.name: len(image_names(folder)) for folder in _subfolders(split)}
-    loose = image_names(split)
-    return SplitSummary(sum(classes.values()) + len(loose), classes, images_without_labels=loose)
+def _summary(
+    split: Sequence[tuple[Entry, Annotations]], names: Sequence[str], pictured: bool
+) -> SplitSummary:
+    entries = [entry for entry, _ in split]
+    orphans = sorted(entry.name for entry in entries if pictured and not entry.image)
+    return replace(
+        _counted(
+            [found for entry, found in split if entry.read], names, len(entries) - len(orphans)
+        ),
+        images_without_labels=sorted(e.name for e in entries if not (e.read and e.file)),
+        labels_without_images=orphans,
+    )
 
 
-def _scenes(split: Path) -> list[str]:
-    return list(image_files(split / "images")) if (split / "images").is_dir() else []
+def _counted(objects: Collection[Annotations], names: Sequence[str], images: int) -> SplitSummary:
+    counts = Counter(name for found in objects for name in found.names)
+    return SplitSummary(
+        images=images,
+        classes={name: counts[name] for name in names if name in counts},
+        difficult=sum(int(np.count_nonzero(found.difficult)) for found in objects),
+        images_without_objects=sum(not found.names for found in objects),
+    )
 
 
-def _is_dota_split(folder: Path) -> bool:
-    return _has_labels(folder / "labelTxt") or bool(_scenes(folder))
+def _untrained(splits: dict[str, SplitSummary], path: Path) -> list[Problem]:
+    by_word = {split_word(name): split for name, split in splits.items()}
+    if not {"train", "val"} <= by_word.keys():
+        return []
+    return [
+        Problem("class only in val", f"{path}: {name!r} is never trained on, so it will score 0.")
+        for name in by_word["val"].classes
+        if name not in by_word["train"].classes
+    ]
 
 
-def _has_labels(folder: Path) -> bool:
-    return any(not is_hidden(path) for path in folder.glob("*.[tT][xX][tT]"))
+def _classifier_splits(path: Path) -> dict[str, Path]:
+    """The splits that could be a classifier's, or else the folder itself as one."""
+    folders = {split: split_folder(path, split) for split in ("train", "val")}
+    folders = {split: folder for split, folder in folders.items() if folder.is_dir()}
+    if any(set(class_folders(folder)) - {"images", "labelTxt"} for folder in folders.values()):
+        return folders
+    return {path.resolve().name: path}
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path))
+def _inspect_classes(folders: dict[str, Path]) -> Inspection:
+    splits, totals = {}, Counter[str]()
+    for split, folder in folders.items():
+        classes = {name: len(image_names(folder / name)) for name in class_folders(folder)}
+        flat = {"": image_names(folder)} if classes else flat_classes(folder)
+        loose = flat.pop("", [])
+        classes |= {name: len(images) for name, images in flat.items()}
+        images = sum(classes.values()) + len(loose)
+        splits[split] = SplitSummary(images, classes, images_without_labels=loose)
+        totals.update(classes)
+    return Inspection("imagenet", splits, dict(sorted(totals.items())))
+
+
+def _spread(values: np.ndarray) -> dict[str, float]:
+    points = np.percentile(values, list(_PERCENTILES.values())).round(2)
+    return dict(zip(_PERCENTILES, points.tolist(), strict=True))
+
+
+def _splits_as_json(splits: dict[str, SplitSummary]) -> dict[str, Any]:
+    return {name: {"objects": split.objects, **asdict(split)} for name, split in splits.items()}

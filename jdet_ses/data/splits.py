@@ -1,47 +1,146 @@
-"""The scenes of a data set's splits."""
+"""The scenes of a data set's splits, whatever its format."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-from jdet_ses.data.dota_labels import label_files, read_labels
-from jdet_ses.data.images import IMAGE_SUFFIXES, image_files
+from jdet_ses.data import label_checks
+from jdet_ses.data.catalog import Catalog, find_labels, no_labels, with_images
+from jdet_ses.data.formats.entries import Entry, Problem
+from jdet_ses.data.formats.listing import bare_split_word, split_word
+from jdet_ses.data.holdout import LEAST_SIDE, hold_out
+from jdet_ses.data.raster_files import raster_info
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Annotations, Scene
 
+log = logging.getLogger(__name__)
+
+EVERYTHING = "all"
+
+_HEAP = (None, "train", "trainval")
+
 
 def read_split(root: Path, split: str) -> list[Scene]:
-    """The scenes of one split, in order of name. Images are listed but not opened."""
-    image_folder, label_folder = root / split / "images", root / split / "labelTxt"
-    for folder in (root, root / split, image_folder, label_folder):
-        if not folder.is_dir():
-            raise DataError(
-                f"{folder}: no such folder. A data set in DOTA's layout has {split}/images and "
-                f"{split}/labelTxt under its root, given here as {root}."
-            )
-    images = image_files(image_folder)
-    if not images:
-        raise DataError(
-            f"{image_folder}: found no images. Put {', '.join(IMAGE_SUFFIXES)} files directly "
-            "in this folder."
+    """The scenes of one split, in order of name. At most the images' headers are read."""
+    catalog = with_images(find_labels(root))
+    if split not in ("train", "val") or not needs_holdout(catalog):
+        return _scenes(_entries_of(catalog, split), catalog)
+    entries = [entry for entry in catalog.entries if _word(entry) in _HEAP]
+    train, val = hold_out(_scenes(entries, catalog), entries)
+    if val:
+        what = "strips of images" if any(scene.window for scene in val) else "images"
+        objects = sum(len(scene.annotations.names) for scene in val)
+        log.info(
+            "%s has no val split: held out %d %s, with %d objects.", root, len(val), what, objects
         )
-    labels = label_files(label_folder)
-    if unlabelled := sorted(images.keys() - labels.keys()):
+    elif split == "val":
         raise DataError(
-            f"{images[unlabelled[0]]}: there is no {unlabelled[0]}.txt in {label_folder}"
-            f"{_and_others(unlabelled)}. Give an image without objects an empty label file."
+            f"{root}: has no val split, and too little to hold one out: that takes two labelled "
+            f"scenes, or one of {LEAST_SIDE} pixels with objects apart. Label more, or score the "
+            "training images with --set data.val_split=all."
         )
-    if orphans := sorted(labels.keys() - images.keys()):
-        raise DataError(
-            f"{labels[orphans[0]]}: there is no image named {orphans[0]} in {image_folder}"
-            f"{_and_others(orphans)}. Add the image or remove the label file."
-        )
-    return [Scene(name, images[name], read_labels(labels[name])) for name in sorted(images)]
+    return train if split == "train" else val
 
 
 def read_annotations(path: Path) -> dict[str, Annotations]:
-    """The objects in each whole image, by the image's name. The images need not be present."""
-    folder = path / "labelTxt" if (path / "labelTxt").is_dir() else path
-    return {image: read_labels(file) for image, file in label_files(folder).items()}
+    """The objects in each whole image, by the image's name. The images need not be present.
+
+    Of a data set with several splits, this is the validation split.
+    """
+    catalog = find_labels(path)
+    if not (entries := [entry for entry in catalog.entries if entry.read]):
+        raise no_labels(path)
+    if len({entry.split for entry in entries}) > 1:
+        entries = _entries_of(catalog, "val")
+        log.info("%s has several splits: using %s.", path, entries[0].split)
+    labels = {entry.name: entry.labels() for entry in sorted(entries, key=lambda e: e.name)}
+    problems = [problem for found in labels.values() for problem in found.problems]
+    label_checks.report(catalog.listing.problems + problems, path)
+    return {name: found.annotations for name, found in labels.items()}
 
 
-def _and_others(names: list[str]) -> str:
-    return f" ({len(names)} are missing in all)" if len(names) > 1 else ""
+def needs_holdout(catalog: Catalog) -> bool:
+    """Whether all the labels are in one heap. DOTA's ROOT/train is always trained on whole."""
+    labelled = [entry for entry in catalog.entries if entry.read]
+    if catalog.format == "dota" and any(e.home and e.split == "train" for e in labelled):
+        return False
+    return bool(labelled) and all(_word(e) in _HEAP for e in labelled)
+
+
+def _word(entry: Entry) -> str | None:
+    return entry.split and (split_word(entry.split) or entry.split)
+
+
+def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
+    entries, root = catalog.entries, catalog.listing.path
+    if exact := [entry for entry in entries if entry.split == split]:
+        return exact
+    labelled = [entry for entry in entries if entry.read]
+    if split == EVERYTHING and labelled:
+        return list({(entry.name, entry.image): entry for entry in labelled}.values())
+    word = bare_split_word(split)
+    stand_ins = {"train": ("train", "trainval", None), "val": ("val", "test")}.get(
+        split, (word or split,)
+    )
+    for stand_in in stand_ins:
+        names = {entry.split for entry in labelled if _word(entry) == stand_in}
+        if len(names) == 1:
+            if stand_in == "test" != word:
+                log.info("%s has no val split: using %s.", root, *names)
+            held = {e.name for e in labelled if _word(e) == "val" and stand_in == "trainval"}
+            return [entry for entry in entries if entry.split in names and entry.name not in held]
+    names = {entry.split for entry in entries if entry.split}
+    remedy = "Choose among them with data.train_splits and data.val_split; `all` is every image."
+    if names == {"train"} and split == "val":
+        remedy = f"Add one, or train on {root / 'train'} to have a fifth of it held out."
+    raise DataError(
+        f"{root / split if root.is_dir() else f'{root}: {split}'}: no such folder or split. The "
+        f"data set has {', '.join(sorted(map(str, names))) or 'no splits'}. {remedy}"
+    )
+
+
+def _scenes(entries: Sequence[Entry], catalog: Catalog) -> list[Scene]:
+    problems = [*catalog.listing.problems, *_unpaired(entries, catalog)]
+    scenes = []
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        if entry.read and entry.image:
+            labels = entry.labels()
+            problems += labels.problems + label_checks.normalised(entry, labels)
+            if labels.size:
+                info = raster_info(entry.image)
+                problems += label_checks.wrong_size(entry, labels, (info.width, info.height))
+            scenes.append(Scene(entry.name, entry.image, labels.annotations))
+    label_checks.report(problems, catalog.listing.path)
+    return scenes
+
+
+def _unpaired(entries: Sequence[Entry], catalog: Catalog) -> list[Problem]:
+    """Labels need their image. Labelling tools save nothing for an image that was never opened."""
+    unlabelled = [entry.image for entry in entries if entry.image and not entry.read]
+    if len(unlabelled) == len(entries):
+        folder = unlabelled[0].parent
+        place = (
+            f"{folder.parent / 'labelTxt'}: no such folder, and "
+            if catalog.format == "dota"
+            else ""
+        )
+        raise DataError(f"{place}{folder} has no labels in any known format. Add them.")
+    if orphans := [entry for entry in entries if not entry.image]:
+        first = orphans[0]
+        if catalog.format == "dota" and first.home and not (first.home / "images").is_dir():
+            raise DataError(f"{first.home / 'images'}: no such folder. Put the images there.")
+        raise DataError(
+            f"{first.file}: there is no image named {first.stem or first.name} in "
+            f"{first.home or catalog.listing.folder}{_and_others(orphans)}. Add the image or "
+            "remove its labels."
+        )
+    if unlabelled and catalog.format == "dota":
+        raise DataError(
+            f"{unlabelled[0]}: there is no {unlabelled[0].stem}.txt among the labels"
+            f"{_and_others(unlabelled)}. Give an image without objects an empty label file."
+        )
+    return [Problem("image without labels", f"{image} is left out.") for image in unlabelled]
+
+
+def _and_others(missing: Sequence[object]) -> str:
+    return f" ({len(missing)} are missing in all)" if len(missing) > 1 else ""

@@ -24,4 +24,6 @@ def images_digest(images: ImageFolders) -> str:
 
 
 def scenes_digest(scenes: Iterable[Scene]) -> str:
-    return digest([(scene.name, scene_state(scene.image, scene.annotations)) for scene in scenes])
+    return digest(
+        [(s.name, scene_state(s.image, s.annotations), *(s.window or ())) for s in scenes]
+    )

@@ -1,0 +1,25 @@
+"""`jdet-ses convert`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from jdet_ses.cli import options
+
+
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, metavar="DIR", help="Gets labelTxt/.")
+@options.as_json
+def convert(path: Path, out: Path, as_json: bool) -> None:
+    """Write any readable labels as DOTA text.
+
+    PATH is a data set or a label file. Each image gets DIR/labelTxt/<image>.txt. Training needs no
+    conversion; this is for other tools.
+    """
+    from jdet_ses.data.conversion import convert_labels
+
+    result = convert_labels(path, out)
+    text = "Wrote {objects:,} objects in {images:,} label files to {folder}".format(**result)
+    click.echo(json.dumps(result) if as_json else text)

@@ -1,0 +1,181 @@
+"""A data set at any path: its format, and each image with its labels and its split."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+
+from jdet_ses.data.documents import read_json, read_xml
+from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
+from jdet_ses.data.formats.listing import Listing, bare_split_word, listed_path, split_word
+from jdet_ses.data.formats.table import FORMATS
+from jdet_ses.errors import DataError
+
+EXPECTED = (
+    "Give a data set's folder, a YOLO YAML file, or a label file of DOTA, COCO, CVAT, roLabelImg, "
+    "HRSC2016, DIOR-R, LabelMe or X-AnyLabeling, or a vector layer beside its raster."
+)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Labels are not read until an entry is asked for them."""
+
+    listing: Listing
+    format: str
+    entries: list[Entry]
+
+
+def find_labels(path: Path) -> Catalog:
+    """The entries that have labels, without looking for their images. There may be none."""
+    if not path.exists():
+        raise DataError(f"{path}: no such file or folder. {EXPECTED}")
+    listing = Listing(path)
+    for name, find in FORMATS:
+        if entries := find(listing):
+            return Catalog(listing, name, _named_apart(_with_own_split(entries, path), listing))
+    if not listing.is_folder:
+        raise DataError(f"{path}: {_why_not(path)} {EXPECTED}")
+    return Catalog(listing, "dota", [])
+
+
+def with_images(catalog: Catalog) -> Catalog:
+    """The entries with their images, and one more for each image that has no labels."""
+    listing = catalog.listing
+    entries = catalog.entries
+    if not all(entry.image for entry in entries):
+        stems = defaultdict(list)
+        for image in listing.images:
+            stems[image.stem.casefold()].append(image)
+        known = set(listing.images)
+        entries = [
+            e if e.image else replace(e, image=_image(e, stems, known, listing)) for e in entries
+        ]
+    if not (entries := entries + _unlabelled(entries, listing)):
+        raise no_labels(listing.path)
+    return replace(catalog, entries=entries)
+
+
+def no_labels(path: Path) -> DataError:
+    return DataError(f"{path}: holds no labels. {EXPECTED}")
+
+
+def _why_not(path: Path) -> str:
+    """A file too damaged to recognise is refused for its damage."""
+    if read := {".json": read_json, ".xml": read_xml}.get(path.suffix.lower()):
+        read(path)
+    return "holds no labels in a known format, and no vector layer beside it labels it."
+
+
+def _with_own_split(entries: list[Entry], path: Path) -> list[Entry]:
+    """A folder called val is that split and no other. One called train may yet be divided."""
+    name = path.resolve().name
+    if bare_split_word(name) in ("val", "test") and not any(entry.split for entry in entries):
+        return [replace(entry, split=name) for entry in entries]
+    return entries
+
+
+def _named_apart(entries: list[Entry], listing: Listing) -> list[Entry]:
+    """Namesakes in a split take their folders' names too, as in `north-001` and `south-001`."""
+    namesakes = defaultdict(list)
+    for entry in entries:
+        namesakes[entry.split, entry.name].append(entry)
+    named = []
+    for group in namesakes.values():
+        if len(group) > 1:
+            paths = [_folders(entry) for entry in group]
+            levels = zip(*paths, strict=False)
+            common = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+            group = [
+                replace(entry, name="-".join([*folders[common:], entry.name]), stem=entry.name)
+                for entry, folders in zip(group, paths, strict=True)
+            ]
+        named += group
+    first: dict[tuple[str | None, str], Entry] = {}
+    for entry in named:
+        if (other := first.setdefault((entry.split, entry.name), entry)) is not entry:
+            listing.problems.append(_twice(entry, other))
+    return list(first.values())
+
+
+def _folders(entry: Entry) -> list[str]:
+    if entry.listed_as:
+        return [part for part in listed_path(entry.listed_as).parts[:-1] if part not in ("/", "..")]
+    # Two versions of DOTA's labels in one split are of the same images.
+    path = entry.image.parent if entry.image else entry.home or (entry.file or Path()).parent
+    return list(path.absolute().parts)
+
+
+def _twice(entry: Entry, other: Entry) -> Problem:
+    return Problem(
+        BAD_LABEL,
+        f"{entry.file}: labels the image {entry.name!r}, and so does {other.file}. Remove one, or "
+        "give the file or folder to use.",
+    )
+
+
+def _image(
+    entry: Entry, stems: dict[str, list[Path]], known: set[Path], listing: Listing
+) -> Path | None:
+    """The image of that stem whose path is most like the label's. Only listed files can be it."""
+    assert entry.file
+    listed, stem = listed_path(entry.listed_as or ""), entry.stem or entry.name
+    if entry.listed_as and (image := entry.file.parent / listed) in known:
+        return image
+    split = split_word(entry.split or "")
+    images = stems.get(stem.casefold(), [])
+    if entry.home:
+        images = [
+            image for image in images if image.parts[: len(entry.home.parts)] == entry.home.parts
+        ]
+    elif not entry.listed_as and (own := listing.split_of(entry.file)):
+        images = [image for image in images if listing.split_of(image) in (own, None, "trainval")]
+    if len(images) < 2:
+        return next(iter(images), None)
+    folders = Counter(entry.file.parent.parts + listed.parent.parts)
+
+    def likeness(image: Path) -> tuple[int, ...]:
+        return (
+            bool(entry.home and image.parent == entry.home / "images"),
+            bool(split and listing.split_of(image) == split),
+            (Counter(image.parent.parts) & folders).total(),
+            image.parent == (entry.file or image).parent,
+            "image" in image.parent.name.lower(),
+            -len(image.parts),
+            image.name == listed.name,
+            image.stem == stem,
+        )
+
+    best, second = sorted(images, key=likeness, reverse=True)[:2]
+    # A folder of masks may repeat each name, but then it differs in one of the above.
+    if likeness(best) == likeness(second):
+        message = f"{entry.file}: could label either {best} or {second}. Rename or remove one."
+        listing.problems.append(Problem(BAD_LABEL, message))
+    return best
+
+
+def _unlabelled(entries: list[Entry], listing: Listing) -> list[Entry]:
+    """Images beside labelled ones or in a folder called images, but not masks and previews."""
+    if not listing.is_folder:
+        return []
+    used = {entry.image for entry in entries}
+    splits = defaultdict(set)
+    for entry in entries:
+        if entry.image:
+            splits[entry.image.parent].add(entry.split)
+    homes = {entry.home: entry.split for entry in entries}
+    extra = []
+    for image in listing.images:
+        folder = image.parent
+        wanted = folder in splits or folder.name.lower() == "images" or (entries and not splits)
+        if wanted and image not in used and image.is_relative_to(listing.folder):
+            if folder.parent in homes:
+                split = homes[folder.parent]
+            else:
+                split = (
+                    listing.split_of(image)
+                    if len(splits.get(folder, ())) != 1
+                    else min(splits[folder])
+                )
+            extra.append(Entry(image.stem, None, None, split, image))
+    return extra if entries else _with_own_split(extra, listing.path)

@@ -1,0 +1,86 @@
+"""Any readable labels, written as DOTA text."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from jdet_ses.data import label_checks
+from jdet_ses.data.catalog import find_labels, no_labels
+from jdet_ses.data.dota_labels import label_files, writable_class, write_labels
+from jdet_ses.data.formats.entries import Entry
+from jdet_ses.data.set_checks import other_formats
+from jdet_ses.errors import DataError
+
+log = logging.getLogger(__name__)
+
+_LONGEST_NAME = 230  # bytes, which leaves room for a scratch file's suffix
+
+
+def convert_labels(path: Path, out: Path) -> dict[str, object]:
+    """Write every split's labels to `out`/labelTxt, once all are known to be good."""
+    catalog, folder = find_labels(path), out / "labelTxt"
+    entries = _by_file_name([entry for entry in catalog.entries if entry.read])
+    if not entries:
+        raise no_labels(path)
+    labels = {name: entry.labels() for name, entry in entries.items()}
+    problems = catalog.listing.problems + other_formats(catalog)
+    for name, found in labels.items():
+        problems += found.problems + label_checks.normalised(entries[name], found)
+    label_checks.report(problems, path)
+    spellings = _spellings({name for found in labels.values() for name in found.names})
+    _check_folder(folder, entries)
+    for name, found in labels.items():
+        names = tuple(spellings[name] for name in found.names)
+        write_labels(folder / f"{name}.txt", replace(found.annotations, names=names))
+    return {
+        "layout": catalog.format,
+        "folder": str(folder),
+        "images": len(labels),
+        "objects": sum(len(found.names) for found in labels.values()),
+        "skipped_shapes": label_checks.skipped_shapes(problems),
+    }
+
+
+def _by_file_name(entries: list[Entry]) -> dict[str, Entry]:
+    """Namesakes in different splits take the split's name too."""
+    splits: dict[str, dict[object, Entry]] = {}
+    for entry in entries:
+        source = entry.split if entry.listed_as else (entry.file, entry.image)
+        splits.setdefault(entry.name, {})[source] = entry
+    named: dict[str, Entry] = {}
+    for group in splits.values():
+        for entry in group.values():
+            name = f"{entry.split}-{entry.name}" if len(group) > 1 else entry.name
+            plain = name.isprintable() and "/" not in name and name[:1] not in ("", ".")
+            if not plain or len(os.fsencode(name)) > _LONGEST_NAME or name in named:
+                raise DataError(
+                    f"{entry.file}: the image {entry.listed_as or name!r:.80} cannot give its name "
+                    "to a label file of its own. Rename it."
+                )
+            named[name] = entry
+    return named
+
+
+def _spellings(names: set[str]) -> dict[str, str]:
+    owners: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := owners.setdefault(written := writable_class(name), name)) != name:
+            raise DataError(
+                f"The classes {other!r} and {name!r} would both be {written!r} in DOTA's text. "
+                "Rename one."
+            )
+        if written != name:
+            log.warning("DOTA's text cannot hold the class %r, so it becomes %r.", name, written)
+    return {name: written for written, name in owners.items()}
+
+
+def _check_folder(folder: Path, entries: dict[str, Entry]) -> None:
+    """An earlier conversion of the same images is replaced. Any other labels are left alone."""
+    if not any(folder.glob("[!.]*.[tT][xX][tT]")):
+        return
+    sources = {entry.file.resolve() for entry in entries.values() if entry.file}
+    for name, file in label_files(folder).items():
+        if name not in entries or file.resolve() in sources:
+            cause = "is being converted" if name in entries else "is not of this data set"
+            raise DataError(f"{file}: {cause}. Choose another --out, or an empty one.")

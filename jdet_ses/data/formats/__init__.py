@@ -1,0 +1,1 @@
+"""Label formats. Each module's `find` lists the entries that it recognises in a `Listing`."""

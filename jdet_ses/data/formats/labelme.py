@@ -1,0 +1,49 @@
+"""LabelMe and X-AnyLabeling: a JSON file for each image."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jdet_ses.data.documents import glimpse, objects_in, read_json
+from jdet_ses.data.formats.entries import Entry, Labels
+from jdet_ses.data.formats.listing import Listing
+from jdet_ses.data.formats.shapes import box_between, pairs, turned_box
+
+_KEYS = (b'"shapes"', b'"imagePath"')
+# X-AnyLabeling stores the corners of a `rotation` already turned.
+_OUTLINES = ("polygon", "rectangle", "rotation", "quadrilateral", "oriented_rectangle")
+
+
+def find(listing: Listing) -> list[Entry]:
+    return [
+        Entry(file.stem, file, partial(_read, file), listing.split_of(file))
+        for file in listing.files(".json")
+        if any(map(glimpse(file).__contains__, _KEYS))
+    ]
+
+
+def _read(file: Path, labels: Labels) -> None:
+    document = read_json(file)
+    labels.claim_size(document.get("imageWidth"), document.get("imageHeight"))
+    for number, shape in enumerate(objects_in(document, "shapes", file), 1):
+        with labels.at(f"{file}: shape {number}"):
+            kind = shape.get("shape_type") or "polygon"
+            if (points := _points(kind, shape["points"])) is None:
+                labels.skip(str(kind))
+            else:
+                flags = shape.get("flags") or {}
+                labels.add(points, shape["label"], shape.get("difficult") or flags.get("difficult"))
+
+
+def _points(kind: str, listed: list[Any]) -> np.ndarray | None:
+    if any(len(point) != 2 for point in listed):
+        raise ValueError('each of "points" must be [x, y]. Correct or remove the shape.')
+    points = pairs(value for point in listed for value in point)
+    if kind in ("rectangle", "mask") and len(points) == 2:
+        return box_between(*points.flat)
+    if kind == "circle":
+        diameter = 2 * float(np.hypot(*(points[1] - points[0])))
+        return turned_box(points[0, 0], points[0, 1], diameter, diameter, 0)
+    return points if kind in _OUTLINES else None

@@ -1,0 +1,96 @@
+"""Where ImageNet's images lie as it is distributed, and the classes of its flat val folder."""
+
+import os
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from jdet_ses.data.documents import check_size, read_bytes, read_xml
+from jdet_ses.data.images import image_names
+from jdet_ses.data.text_records import text_lines
+from jdet_ses.errors import DataError
+
+_INNER_FOLDERS = ("", "ILSVRC/Data/CLS-LOC", "Data/CLS-LOC", "CLS-LOC")
+_ANSWERS = "ILSVRC201?_*validation_ground_truth.txt"
+_MOST_META_BYTES = 1 << 20  # It is compressed, and is under a tenth of this.
+
+
+def split_folder(root: Path, split: str) -> Path:
+    names = (split, f"ILSVRC2012_img_{split}")
+    folders = (root / inner / name for inner in _INNER_FOLDERS for name in names)
+    return next(filter(Path.is_dir, folders), root / split)
+
+
+def class_folders(folder: Path) -> list[str]:
+    try:
+        names = [entry.name for entry in os.scandir(folder) if entry.is_dir()]
+    except OSError as error:
+        raise DataError(
+            f"{folder}: cannot list this folder: {error.strerror}. A data set in ImageNet's layout "
+            f"has {folder.name}/<class>/<image> under its root, given here as {folder.parent}."
+        ) from error
+    return sorted(name for name in names if not name.startswith("."))
+
+
+def flat_classes(folder: Path) -> dict[str, list[str]]:
+    """The images directly in a folder by class, in order. Those without one are under ""."""
+    names, folder = image_names(folder), folder.absolute()
+    # From ILSVRC/Data/CLS-LOC/val, Kaggle's table is four folders up.
+    homes = folder.parents[: 4 if folder.parent.name == "CLS-LOC" else 1]
+    answers = next(filter(None, (_answers(home, folder.name) for home in homes[::-1])), {})
+    classes = defaultdict(list)
+    for name in names:
+        classes[answers.get(name.rpartition(".")[0], "")].append(name)
+    return dict(sorted(classes.items()))
+
+
+def _answers(home: Path, split: str) -> dict[str, str]:
+    """Each image's synset, by its stem."""
+    if (table := home / f"LOC_{split.rpartition('_')[2]}_solution.csv").is_file():
+        return dict(_kaggle_answers(table))
+    if (annotations := home / "Annotations" / "CLS-LOC" / split).is_dir():
+        files = annotations.glob("[!.]*.xml")
+        return {file.stem: (read_xml(file).findtext("object/name") or "").strip() for file in files}
+    for pattern in ("", "data/", "*devkit*/data/", "*devkit*/*/data/"):
+        for file in sorted(home.glob(pattern + _ANSWERS)):
+            return dict(_devkit_answers(file))
+    return {}
+
+
+def _kaggle_answers(file: Path) -> Iterator[tuple[str, str]]:
+    """Rows are `image,synset x1 y1 x2 y2 …`, and all of an image's boxes have one synset."""
+    for number, line in enumerate(text_lines(read_bytes(file), str(file)), 1):
+        words = re.findall(r"""[^\s,;|"']+""", line)
+        if len(words) > 1 and re.fullmatch(r"n\d+", words[1]):
+            yield words[0], words[1]
+        elif words and re.search(r"_\d+$", words[0]):
+            raise DataError(
+                f"{file}:{number}: expected an image and then a synset, such as n01440764. "
+                "Download the file again."
+            )
+
+
+def _devkit_answers(file: Path) -> Iterator[tuple[str, str]]:
+    """Line n is image n's ID. IDs are not in the synsets' sorted order."""
+    synsets = _devkit_synsets(file.parent)
+    for number, line in enumerate(text_lines(read_bytes(file), str(file)), 1):
+        if (key := line.strip()) and key not in synsets:
+            raise DataError(f"{file}:{number}: {key!r:.40} is no class's ID. Download it again.")
+        yield f"ILSVRC2012_val_{number:08d}", synsets.get(key, "")
+
+
+def _devkit_synsets(folder: Path) -> dict[str, str]:
+    if (file := folder / "map_clsloc.txt").is_file():
+        rows = map(str.split, text_lines(read_bytes(file), str(file)))
+        return {row[1]: row[0] for row in rows if len(row) > 1}
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    check_size(file := folder / "meta.mat", _MOST_META_BYTES)
+    try:
+        rows = loadmat(file, squeeze_me=True, variable_names=["synsets"])["synsets"]
+        return {str(int(row["ILSVRC2012_ID"])): str(row["WNID"]) for row in rows}
+    except (MatReadError, ValueError, LookupError, TypeError, OSError, zlib.error) as error:
+        raise DataError(f"{file}: not the devkit's table of synsets. Download it again.") from error
