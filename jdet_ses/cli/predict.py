@@ -2,40 +2,97 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from jdet_ses.cli import options
-from jdet_ses.errors import CheckpointError, DataError
+from jdet_ses.errors import CheckpointError
+
+if TYPE_CHECKING:
+    from jdet_ses.engine.predict import Detector, ImageClassifier
+
+Printed = tuple[dict[str, Any], str]  # as JSON, and as text
 
 
 @click.command()
 @click.argument("checkpoint", type=options.PATH)
 @click.argument("images", type=options.PATH, nargs=-1, required=True, metavar="IMAGE_OR_DIR...")
-@click.option("--out", type=options.PATH, required=True, help="A folder, or a submission .zip.")
+@click.option(
+    "--out",
+    "outs",
+    type=options.PATH,
+    multiple=True,
+    help="A folder for Task1_<class>.txt files, a submission .zip, a .geojson or a .gpkg. "
+    "Repeatable.",
+)
+@click.option("--pictures", type=options.PATH, metavar="DIR", help="Draw the detections here.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    default=5,
+    show_default=True,
+    help="How many classes a classifier prints for an image.",
+)
 @options.overrides
 @options.as_json
 def predict(
-    checkpoint: Path, images: tuple[Path, ...], out: Path, overrides: tuple[str, ...], as_json: bool
+    checkpoint: Path,
+    images: tuple[Path, ...],
+    outs: tuple[Path, ...],
+    pictures: Path | None,
+    top: int,
+    overrides: tuple[str, ...],
+    as_json: bool,
 ) -> None:
-    """Detect objects, and write Task1_<class>.txt files."""
-    from jdet_ses.data.detection_files import by_class, check_destination, write_detections
-    from jdet_ses.data.images import images_by_name
+    """Detect objects in images of any size, or print a classifier's top classes."""
+    from jdet_ses.data.images import list_images
 
-    if out.suffix.lower() in (".geojson", ".gpkg"):
-        raise DataError(f"{out}: GIS layers cannot be written yet. Give a folder or a .zip.")
-    named = images_by_name(images)
+    paths = list_images(images)
 
-    from jdet_ses.engine.evaluate import detect_all
     from jdet_ses.engine.predict import Detector, load
 
-    detector = load(checkpoint, overrides)
-    if not isinstance(detector, Detector):
-        raise CheckpointError(f"{checkpoint} holds a classifier. Pass a detector's checkpoint.")
-    check_destination(out, detector.class_names)
-    found = detect_all(detector, named)
-    write_detections(out, by_class(found, detector.class_names))
-    count = sum(map(len, found.values()))
-    result = {"images": len(found), "detections": count, "out": str(out)}
-    text = f"Wrote {count:,} detections in {len(found):,} images to {out}"
+    trained = load(checkpoint, overrides)
+    if isinstance(trained, Detector):
+        if not (outs or pictures):
+            raise CheckpointError(
+                f"{checkpoint} holds a detector, so say where to write: --out with a folder, a "
+                ".zip, a .geojson or a .gpkg, or --pictures with a folder."
+            )
+        result, text = _detect(trained, paths, outs, pictures)
+    elif outs or pictures:
+        raise CheckpointError(
+            f"{checkpoint} holds a classifier, which prints its classes and writes no files. "
+            "Leave out --out and --pictures, or pass a detector's checkpoint."
+        )
+    else:
+        result, text = _classify(trained, paths, top)
     click.echo(json.dumps(result) if as_json else text)
+
+
+def _detect(
+    detector: "Detector", paths: list[Path], outs: tuple[Path, ...], pictures: Path | None
+) -> Printed:
+    from jdet_ses.data.images import images_by_name
+    from jdet_ses.runner.prediction import predict_into
+
+    images = images_by_name(paths)
+    count = predict_into(detector, images, outs, pictures)
+    written = [str(path) for path in (*outs, pictures) if path]
+    result = {"images": len(images), "detections": count, "out": written[0], "outputs": written}
+    return result, f"Wrote {count:,} detections in {len(images):,} images to {', '.join(written)}"
+
+
+def _classify(classifier: "ImageClassifier", paths: list[Path], top: int) -> Printed:
+    from tqdm import tqdm
+
+    from jdet_ses.reports.tables import printable
+
+    names, classes, lines = classifier.class_names, {}, []
+    for path in tqdm(paths, desc="Classifying", unit="image", mininterval=1, delay=2):
+        shares = classifier.predict(path)
+        best = {names[i]: float(shares[i]) for i in (-shares).argsort(kind="stable")[:top]}
+        classes[str(path)] = best
+        listed = ", ".join(f"{name} {share:.1%}" for name, share in best.items())
+        lines.append(printable(f"{path}: {listed}"))
+    return {"images": len(classes), "classes": classes}, "\n".join(lines)

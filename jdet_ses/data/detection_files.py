@@ -1,11 +1,14 @@
 """DOTA's Task 1 results: `Task1_<class>.txt`, with lines `image score x1 y1 … x4 y4`."""
 
+import os
 import re
+import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath, PureWindowsPath
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -18,6 +21,8 @@ from jdet_ses.structures import ClassDetections, Detections
 TILE_NAME = re.compile(r"(?P<scene>.+)__(?P<rate>\d*\.?\d+)__(?P<left>\d+)___(?P<top>\d+)")
 
 _TASK1_NAME = re.compile(r"Task1_(.+)\.txt", re.IGNORECASE)
+# Line breaks, and the stand-ins for a file name's bytes that are not UTF-8.
+_UNWRITABLE = re.compile(r"[\n-\r\x1c-\x1e\x85\u2028\u2029\ud800-\udfff]")
 _REMEDY = "Give a folder or zip of Task1_<class>.txt files."
 
 
@@ -39,29 +44,60 @@ def read_detections(path: Path) -> dict[str, ClassDetections]:
 
 
 def write_detections(path: Path, detections: Mapping[str, ClassDetections]) -> None:
-    """Write a Task1 file for each class: into a folder, or a submission zip if `path` is a .zip.
+    """Write a Task1 file for each class: into a folder, or a submission zip if `path` is a .zip."""
+    with task1_writer(path, list(detections)) as add:
+        add(detections)
 
-    No file is replaced until all are written.
-    """
-    check_destination(path, detections)
-    texts = {_file_name(name): _as_text(name, found) for name, found in detections.items()}
-    with ExitStack() as stack:
+
+@contextmanager
+def task1_writer(
+    path: Path, class_names: Sequence[str]
+) -> Iterator[Callable[[Mapping[str, ClassDetections]], None]]:
+    """Yield a function that adds detections. No file is replaced until all are written."""
+    check_destination(path, class_names)
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        drafts = {name: Path(folder, _file_name(name)) for name in class_names}
+        for draft in drafts.values():
+            draft.touch()
+
+        def add(detections: Mapping[str, ClassDetections]) -> None:
+            for name, found in detections.items():
+                with drafts[name].open("a", encoding="utf-8") as file:
+                    file.writelines(_as_lines(name, found))
+
+        yield add
         if _is_zip(path):
             scratch = stack.enter_context(replacing(path))
             with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
-                for name, text in texts.items():
-                    archive.writestr(name, text)
+                for draft in drafts.values():
+                    archive.write(draft, draft.name)
         else:
-            for name, text in texts.items():
-                stack.enter_context(replacing(path / name)).write_text(text, encoding="utf-8")
+            for draft in drafts.values():
+                shutil.copyfile(draft, stack.enter_context(replacing(path / draft.name)))
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that can be neither written in nor made."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise DataError(f"{nearest}: is not a folder that you can write in. Choose another.")
+
+
+def check_image_name(image: str) -> None:
+    if not image or image != image.strip().strip('"') or _UNWRITABLE.search(image):
+        raise DataError(
+            f"The image name {image!r} cannot stand in a Task1 file. Rename the image so that "
+            "its name is one line of UTF-8 with no space or quote at either end."
+        )
 
 
 def check_destination(path: Path, class_names: Iterable[str]) -> None:
     """Refuse a path where these classes' files would mix with or destroy something else.
 
-    `write_detections` calls this. Call it sooner to fail before a long prediction.
+    The writers call this. Call it sooner to fail before long work.
     """
     names = {_file_name(name) for name in order_classes(class_names)}
+    check_writable(path if path.is_dir() and not _is_zip(path) else path.parent)
     if not path.exists():
         return
     if _is_zip(path):
@@ -145,25 +181,19 @@ def _parse_detection(fields: list[str]) -> tuple[str, list[float]]:
     return fields[0].strip().removeprefix('"').removesuffix('"'), numbers
 
 
-def _as_text(class_name: str, found: ClassDetections) -> str:
+def _as_lines(class_name: str, found: ClassDetections) -> Iterator[str]:
     images = found.images.tolist()
     for image in set(images):
-        if image.splitlines() != [image.strip().strip('"')]:
-            raise DataError(
-                f"The image name {image!r} cannot stand in a Task1 file. Rename the image so that "
-                "its name is one line with no space or quote at either end."
-            )
+        check_image_name(image)
     finite = np.isfinite(found.scores) & np.isfinite(found.polygons).all(axis=1)
     if not finite.all():
         raise DataError(
             f"A {class_name} detection on {images[finite.argmin()]} is not finite. "
             "Check that the model's training did not diverge."
         )
-    polygons = found.polygons.astype(np.float64).round(4).tolist()
-    return "".join(
-        f"{image} {score} {' '.join(map(str, corners))}\n"
-        for image, score, corners in zip(images, found.scores.tolist(), polygons, strict=True)
-    )
+    polygons = found.polygons.astype(np.float64).round(4)
+    for image, score, corners in zip(images, found.scores.tolist(), polygons, strict=True):
+        yield f"{image} {score} {' '.join(map(str, corners.tolist()))}\n"
 
 
 def _file_name(class_name: str) -> str:

@@ -70,19 +70,26 @@ def image_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def images_by_name(paths: Iterable[Path]) -> dict[str, Path]:
-    """The given image files, and those in the given folders, by stem."""
-    named: dict[str, Path] = {}
+def list_images(paths: Iterable[Path]) -> list[Path]:
+    """The given image files, and those directly in the given folders."""
+    images = []
     for path in paths:
         if not path.exists():
             raise DataError(f"{path}: no such image or folder. Check the path.")
-        found = image_files(path) if path.is_dir() else {path.stem: path}
+        found = [path / name for name in image_names(path)] if path.is_dir() else [path]
         if not found:
             raise DataError(f"{path}: found no images. Give the folder that holds them directly.")
-        for name, image in found.items():
-            if not named.setdefault(name, image).samefile(image):
-                raise DataError(
-                    f"{image} and {named[name]} are both called {name!r}, so their detections "
-                    "would mix. Rename one, or predict them separately."
-                )
+        images += found
+    return images
+
+
+def images_by_name(paths: Iterable[Path]) -> dict[str, Path]:
+    """`list_images` by stem. One that is listed twice counts once."""
+    named: dict[str, Path] = {}
+    for image in list_images(paths):
+        if not named.setdefault(image.stem, image).samefile(image):
+            raise DataError(
+                f"{image} and {named[image.stem]} are both called {image.stem!r}, so their "
+                "detections would mix. Rename one, or predict them separately."
+            )
     return named

@@ -1,7 +1,8 @@
 """Training tiles, cut once and kept outside the data folder.
 
-Each scene has a folder for each way of tiling it, holding one zip of tiles and their labels.
-The zip is named after the state of the image and its labels, and takes that name only when whole.
+Each scene has a folder for each way of tiling it, holding one file: its encoded tiles, then their
+labels and places as an .npz, then where that starts. The file is named after the state of the image
+and its labels, and takes that name only when whole.
 """
 
 import hashlib
@@ -9,30 +10,34 @@ import io
 import logging
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+import zstandard
 from filelock import FileLock
 from loky import cpu_count
 from tqdm import tqdm
 
-from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.images import read_image
+from jdet_ses.config.data import DotaConfig, Radiometry
+from jdet_ses.data.cutting import cut_tiles
+from jdet_ses.data.rasters import Pixels, open_scene
 from jdet_ses.data.tile_codec import decode_tile, encode_tile
-from jdet_ses.data.tiling import clip_annotations, cut_tiles
+from jdet_ses.data.tiling import ObjectIndex
 from jdet_ses.errors import DataError
 from jdet_ses.files import cache_dir, replacing
 from jdet_ses.geometry.boxes import polygons_to_boxes
-from jdet_ses.structures import Annotations
+from jdet_ses.structures import Annotations, Scene
 
 logger = logging.getLogger(__name__)
 
-_FORMAT = 2  # Raise this when the tiling rules or the zip's content change.
-_LABELS = "labels.npz"
-_MOST_THREADS = 8  # Each holds a whole scene in memory.
+_FORMAT = 3  # Raise this when the tiling rules or the file's content change.
+_TRAILER_BYTES = 8
+_MOST_THREADS = 8  # Each holds a whole picture, or a row of a raster's tiles, in memory.
 _LEAST_SIDE = 0.1  # Box targets take the logarithm of each side.
 
 
@@ -41,10 +46,12 @@ class CachedScene:
     """The stored tiles of one scene, and the objects in them that can be trained on.
 
     Tile i owns rows starts[i]:starts[i + 1] of polygons (M, 8) and of labels (M,), which index
-    class_names. `omitted` counts the tiles without objects that were not stored.
+    class_names, and bytes spans[i, 0]:spans[i, 1] of the archive. `omitted` counts the tiles
+    without objects that were not stored.
     """
 
     archive: Path
+    spans: np.ndarray
     starts: np.ndarray
     polygons: np.ndarray
     labels: np.ndarray
@@ -63,7 +70,17 @@ class CachedScene:
         return np.array(indices, np.int32)[self.labels]
 
     def read_tile(self, tile: int) -> np.ndarray:
-        return decode_tile(_read_member(self.archive, f"{tile}.zst"))
+        start, stop = self.spans[tile].tolist()
+        with _reading(self.archive) as file:
+            file.seek(start)
+            return decode_tile(file.read(stop - start))
+
+
+class _StoredTile(NamedTuple):
+    rank: tuple[int, int, int]  # the devkit's order: by scale, then column by column
+    span: tuple[int, int]
+    polygons: np.ndarray
+    names: list[str]
 
 
 def tile_cache_dir() -> Path:
@@ -73,18 +90,19 @@ def tile_cache_dir() -> Path:
 
 
 def cache_scenes(
-    scenes: Sequence[tuple[Path, Annotations]], config: DotaConfig
+    scenes: Sequence[Scene], config: DotaConfig, radiometry: Radiometry | None
 ) -> list[CachedScene]:
-    """The tiles of each (image, annotations), cutting those that the cache lacks."""
-    archives = [_archive_path(image, annotations, config) for image, annotations in scenes]
+    """The tiles of each scene, cutting those that the cache lacks."""
+    archives = [_archive_path(scene, config, radiometry) for scene in scenes]
     missing = [index for index, archive in enumerate(archives) if not archive.is_file()]
+    missing.sort(key=lambda index: -scenes[index].image.stat().st_size)  # so threads end together
 
     def store(index: int) -> None:
-        _store(*scenes[index], config, archives[index])
+        _store(scenes[index], config, radiometry, archives[index])
 
     if missing:
         logger.info("Cutting %d scenes into tiles, kept in %s", len(missing), tile_cache_dir())
-        # Threads suffice, because OpenCV releases the interpreter's lock.
+        # Threads suffice, because OpenCV and GDAL release the interpreter's lock.
         pool = ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS))
         try:
             with tqdm(total=len(missing), desc="Cutting tiles", unit="scene") as bar:
@@ -114,79 +132,98 @@ def scene_state(image: Path, annotations: Annotations) -> str:
     )
 
 
-def _archive_path(image: Path, annotations: Annotations, config: DotaConfig) -> Path:
-    state = scene_state(image, annotations)
+def _archive_path(scene: Scene, config: DotaConfig, radiometry: Radiometry | None) -> Path:
+    state = scene_state(scene.image, scene.annotations)
     keeps_empty = config.empty_tiles == "keep"
-    tiling = _digest(_FORMAT, config.overlap_pixels, config.scales, keeps_empty)
-    scene = _digest(str(image.parent.resolve() / image.name))
-    return tile_cache_dir() / f"{config.tile_size}px-{tiling}" / scene / f"{state}.zip"
+    rendering = (config.bands, radiometry)
+    tiling = _digest(_FORMAT, config.overlap_pixels, config.scales, keeps_empty, rendering)
+    place = _digest(str(scene.image.parent.resolve() / scene.image.name), scene.window)
+    return tile_cache_dir() / f"{config.tile_size}px-{tiling}" / place / f"{state}.tiles"
 
 
-def _store(image: Path, annotations: Annotations, config: DotaConfig, archive: Path) -> None:
+def _store(scene: Scene, config: DotaConfig, radiometry: Radiometry | None, archive: Path) -> None:
     try:
         archive.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(archive.parent / "lock"):
             if archive.is_file():  # another process has just cut it
                 return
-            for outdated_or_unfinished in archive.parent.glob("*.zip"):
+            for outdated_or_unfinished in archive.parent.glob("*.tiles"):
                 outdated_or_unfinished.unlink()
-            pixels = read_image(image)
-            with replacing(archive) as scratch, zipfile.ZipFile(scratch, "w") as members:
-                _write_tiles(pixels, annotations, config, members)
+            with (
+                open_scene(scene.image, scene.window, config, radiometry) as pixels,
+                replacing(archive) as scratch,
+                scratch.open("wb") as file,
+            ):
+                _write_tiles(pixels, scene.annotations, config, file)
     except OSError as error:
         raise DataError(
-            f"{archive.parent}: cannot store the tiles of {image}: {error.strerror}. "
+            f"{archive.parent}: cannot store the tiles of {scene.image}: {error.strerror}. "
             "Set JDET_SES_TILES to a writable folder with enough room."
         ) from error
 
 
 def _write_tiles(
-    image: np.ndarray, annotations: Annotations, config: DotaConfig, members: zipfile.ZipFile
+    pixels: Pixels, annotations: Annotations, config: DotaConfig, file: BinaryIO
 ) -> None:
-    starts, omitted = [0], 0
-    polygons = [np.empty((0, 8))]
-    names: list[str] = []
-    for tile in cut_tiles(image, config):
-        objects = clip_annotations(annotations, tile)
+    index, stored, omitted = ObjectIndex(annotations), [], 0
+    for tile in cut_tiles(pixels, config):
+        if tile.blank:
+            continue
+        objects = index.clipped(tile)
         short_sides = polygons_to_boxes(objects.polygons)[:, 3]
         trainable = np.flatnonzero((objects.difficult == 0) & (short_sides >= _LEAST_SIDE))
         if len(trainable) == 0 and config.empty_tiles != "keep":
             omitted += 1
             continue
-        members.writestr(f"{len(starts) - 1}.zst", encode_tile(tile.image))
-        polygons.append(objects.polygons[trainable])
-        names.extend(objects.names[index] for index in trainable)
-        starts.append(len(names))
-
-    class_names, labels = np.unique(np.array(names, str), return_inverse=True)
-    with members.open(_LABELS, "w") as member:
-        np.savez(
-            member,
-            starts=starts,
-            polygons=np.concatenate(polygons),
-            labels=labels.astype(np.int32),
-            class_names=class_names,
-            omitted=omitted,
+        start = file.tell()
+        file.write(encode_tile(tile.image))
+        stored.append(
+            _StoredTile(
+                (config.scales.index(tile.scale), tile.left, tile.top),
+                (start, file.tell()),
+                objects.polygons[trainable],
+                [objects.names[row] for row in trainable.tolist()],
+            )
         )
+
+    stored.sort(key=lambda tile: tile.rank)
+    names = np.array([name for tile in stored for name in tile.names], str)
+    class_names, labels = np.unique(names, return_inverse=True)
+    table = io.BytesIO()
+    np.savez(
+        table,
+        spans=np.array([tile.span for tile in stored], np.int64).reshape(-1, 2),
+        starts=np.cumsum([0, *(len(tile.names) for tile in stored)]),
+        polygons=np.concatenate([np.empty((0, 8)), *(tile.polygons for tile in stored)]),
+        labels=labels.astype(np.int32),
+        class_names=class_names,
+        omitted=omitted,
+    )
+    file.write(table.getvalue() + file.tell().to_bytes(_TRAILER_BYTES))
 
 
 def _load(archive: Path) -> CachedScene:
-    with np.load(io.BytesIO(_read_member(archive, _LABELS))) as stored:
-        return CachedScene(
-            archive,
-            stored["starts"],
-            stored["polygons"],
-            stored["labels"],
-            tuple(stored["class_names"].tolist()),
-            int(stored["omitted"]),
-        )
+    with _reading(archive) as file:
+        file.seek(-_TRAILER_BYTES, io.SEEK_END)
+        file.seek(int.from_bytes(file.read()))
+        with np.load(io.BytesIO(file.read()[:-_TRAILER_BYTES])) as table:
+            return CachedScene(
+                archive,
+                table["spans"],
+                table["starts"],
+                table["polygons"],
+                table["labels"],
+                tuple(table["class_names"].tolist()),
+                int(table["omitted"]),
+            )
 
 
-def _read_member(archive: Path, name: str) -> bytes:
+@contextmanager
+def _reading(archive: Path) -> Iterator[BinaryIO]:
     try:
-        with zipfile.ZipFile(archive) as members:
-            return members.read(name)
-    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        with archive.open("rb") as file:
+            yield file
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zstandard.ZstdError) as error:
         raise DataError(
             f"{archive}: these cached tiles are damaged or gone ({error}). "
             f"Delete {archive.parent} and run again to cut them afresh."

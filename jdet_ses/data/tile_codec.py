@@ -15,7 +15,7 @@ def encode_tile(tile: np.ndarray) -> bytes:
     changes = np.empty(tile.shape, np.uint8)
     changes[0] = tile[0]
     np.subtract(tile[1:], tile[:-1], out=changes[1:])
-    return zstandard.compress(changes.data, level=1)
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(changes.data)
 
 
 def decode_tile(encoded: bytes) -> np.ndarray:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.config.data import DotaConfig, Radiometry
+from jdet_ses.config.data import DotaConfig
 from jdet_ses.data.augment import flip, rotate
 from jdet_ses.data.balancing import repeat_counts
 from jdet_ses.data.dota_labels import classes_of
+from jdet_ses.data.radiometry import measure_radiometry
 from jdet_ses.data.splits import read_split
 from jdet_ses.data.tile_cache import cache_scenes
 from jdet_ses.errors import DataError
@@ -25,7 +26,6 @@ class DotaTiles:
 
     def __init__(self, root: Path, config: DotaConfig) -> None:
         self._config = config
-        self.radiometry: Radiometry | None = None
         scenes = [scene for split in config.train_splits for scene in read_split(root, split)]
         splits = ", ".join(str(root / split) for split in config.train_splits)
         self.class_names = classes_of({str(scene.image): scene.annotations for scene in scenes})
@@ -34,7 +34,8 @@ class DotaTiles:
                 f"{splits}: the label files hold no objects, so there is nothing to learn. "
                 "Label some, or choose other splits with data.train_splits."
             )
-        self._scenes = cache_scenes([(scene.image, scene.annotations) for scene in scenes], config)
+        self.radiometry = measure_radiometry(scenes, config)
+        self._scenes = cache_scenes(scenes, config, self.radiometry)
         self._labels = [scene.labels_among(self.class_names) for scene in self._scenes]
 
         occupied, empty, classes = [], [], []
@@ -48,8 +49,9 @@ class DotaTiles:
         if not occupied:
             raise DataError(
                 f"{splits}: no tile holds an object to train on. Every object is marked difficult, "
-                "has no area, lies outside its image or is too large for a tile. Check that the "
-                "coordinates are pixels, or raise data.tile_size, or lower data.scales."
+                "has no area, lies outside its image or on nodata, or is too large for a tile. "
+                "Check that the coordinates are pixels, or raise data.tile_size, or lower "
+                "data.scales."
             )
 
         # An epoch is the tiles with objects, then the empty ones kept, then the redrawn ones.
@@ -71,11 +73,13 @@ class DotaTiles:
         return self._length
 
     def digest(self) -> str:
-        """Identifies the classes and the tiles' objects, wherever the data set lies."""
+        """Identifies the classes, stretch and tiles' objects, wherever the data set lies."""
         digest = hashlib.sha256(repr(self.class_names).encode())
         for scene, labels in zip(self._scenes, self._labels, strict=True):
             for array in (scene.starts, scene.polygons.round(2), labels):
                 digest.update(array.tobytes())
+        if self.radiometry:
+            digest.update(self.radiometry.model_dump_json().encode())
         return digest.hexdigest()
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:

@@ -1,15 +1,10 @@
-"""Cutting scenes and their labels into tiles, by the DOTA devkit's rules."""
+"""A scene's labels in each of its tiles, by the DOTA devkit's rules."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import cv2
 import numpy as np
 import shapely
 
-from jdet_ses.config.data import DotaConfig
-from jdet_ses.geometry.windows import tile_origins
+from jdet_ses.data.cutting import Tile
+from jdet_ses.geometry.areas import signed_areas
 from jdet_ses.structures import Annotations
 
 CUT_FLAG = 2
@@ -18,34 +13,22 @@ _WHOLE_ENOUGH = 0.7
 _LEAST_AREA = 1e-6
 
 
-@dataclass(frozen=True)
-class Tile:
-    """A square of a resized scene. Its point p is the scene's (p + (left, top)) / scale.
+class ObjectIndex:
+    """Finds a tile's objects in time that does not grow with the rest of the scene."""
 
-    image: (tile_size, tile_size, 3) uint8, black beyond the scene's `width` and `height` in it.
-    """
+    def __init__(self, annotations: Annotations) -> None:
+        corners = annotations.polygons.reshape(-1, 4, 2)
+        self._annotations = annotations
+        self._tree = shapely.STRtree(shapely.box(*corners.min(axis=1).T, *corners.max(axis=1).T))
 
-    image: np.ndarray
-    scale: float
-    left: int
-    top: int
-    width: int
-    height: int
-
-
-def cut_tiles(image: np.ndarray, config: DotaConfig) -> Iterator[Tile]:
-    """The tiles of a scene at each of the config's scales."""
-    size = config.tile_size
-    for scale in config.scales:
-        resized = _rescale(image, scale)
-        for left, top in tile_origins(
-            resized.shape[1], resized.shape[0], size, config.overlap_pixels
-        ):
-            window = resized[top : top + size, left : left + size]
-            height, width = window.shape[:2]
-            padded = np.zeros((size, size, 3), np.uint8)
-            padded[:height, :width] = window
-            yield Tile(padded, scale, left, top, width, height)
+    def clipped(self, tile: Tile) -> Annotations:
+        """The same as `clip_annotations`."""
+        ends = (tile.left - 1, tile.top - 1, tile.left + tile.width + 1, tile.top + tile.height + 1)
+        near = np.sort(self._tree.query(shapely.box(*(end / tile.scale for end in ends))))
+        whole = self._annotations
+        names = tuple(whole.names[index] for index in near.tolist())
+        objects = Annotations(whole.polygons[near], names, whole.difficult[near])
+        return clip_annotations(objects, tile) if names else objects
 
 
 def clip_annotations(annotations: Annotations, tile: Tile) -> Annotations:
@@ -61,7 +44,7 @@ def clip_annotations(annotations: Annotations, tile: Tile) -> Annotations:
     quads = _untangle(quads[near])
     flags = annotations.difficult[near]
 
-    areas = np.abs(_signed_areas(quads))
+    areas = np.abs(signed_areas(quads))
     crossing = ((quads < 0) | (quads > extent)).any(axis=(1, 2))
     cut = np.flatnonzero(crossing & (areas > _LEAST_AREA))
     window = shapely.box(0, 0, *extent)
@@ -69,25 +52,9 @@ def clip_annotations(annotations: Annotations, tile: Tile) -> Annotations:
     flags[cut[shapely.area(parts) / areas[cut] <= _WHOLE_ENOUGH]] = CUT_FLAG
     quads[cut] = _align_corners(_as_quads(parts), quads[cut]).clip(1, len(tile.image))
 
-    kept = np.abs(_signed_areas(quads)) > _LEAST_AREA
+    kept = np.abs(signed_areas(quads)) > _LEAST_AREA
     names = tuple(annotations.names[index] for index in near[kept])
     return Annotations(quads[kept].reshape(-1, 8), names, flags[kept])
-
-
-def _rescale(image: np.ndarray, scale: float) -> np.ndarray:
-    if scale == 1:
-        return image
-    least = math.ceil(1 / scale)  # OpenCV refuses to resize to nothing
-    bottom, right = (max(least - side, 0) for side in image.shape[:2])
-    if bottom or right:
-        image = np.pad(image, ((0, bottom), (0, right), (0, 0)))
-    return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
-
-
-def _signed_areas(quads: np.ndarray) -> np.ndarray:
-    """(N, 4, 2) -> (N,), positive for corners that run clockwise on screen."""
-    first, second = quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1]
-    return (first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
 
 
 def _untangle(quads: np.ndarray) -> np.ndarray:
@@ -116,7 +83,7 @@ def _as_quads(parts: np.ndarray) -> np.ndarray:
 
 def _align_corners(quads: np.ndarray, originals: np.ndarray) -> np.ndarray:
     """Give each quadrilateral its original's direction, and the first corner that fits best."""
-    opposed = _signed_areas(quads) * _signed_areas(originals) < 0
+    opposed = signed_areas(quads) * signed_areas(originals) < 0
     quads = np.where(opposed[:, None, None], quads[:, ::-1], quads)
     starts = np.stack([np.roll(quads, -start, axis=1) for start in range(4)])
     best = ((starts - originals) ** 2).sum(axis=(2, 3)).argmin(axis=0)

@@ -1,42 +1,54 @@
 """Trained models, ready for whole images."""
 
 import os
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
-from jdet_ses.config.data import DotaConfig, ImageNetConfig
+from jdet_ses.config.data import DotaConfig, ImageNetConfig, Radiometry
 from jdet_ses.config.experiment import Config
 from jdet_ses.config.loading import with_overrides
 from jdet_ses.config.model import DetectorConfig
 from jdet_ses.data.augment import centre_crop
+from jdet_ses.data.cutting import Tile, cut_tiles, tile_count
+from jdet_ses.data.image_headers import read_header
 from jdet_ses.data.images import read_image
-from jdet_ses.data.rasters import crop
-from jdet_ses.data.tiling import cut_tiles
+from jdet_ses.data.radiometry import review_rendering
+from jdet_ses.data.rasters import Pixels, RasterView, crop, open_scene
+from jdet_ses.data.reading_ahead import read_ahead
 from jdet_ses.engine.build import Model, build_model
 from jdet_ses.engine.checkpoint import load_checkpoint
+from jdet_ses.engine.sweep import batches, merge_tiles
 from jdet_ses.engine.weights import load_strictly
 from jdet_ses.errors import DataError
 from jdet_ses.layers.state import set_training
 from jdet_ses.models.selection import Found
-from jdet_ses.ops import polygon_nms
 from jdet_ses.runtime import jt
 from jdet_ses.structures import Detections, Window
 
 Image = str | os.PathLike[str] | np.ndarray
 
-_PIXELS_AT_ONCE = 1024 * 1024
+_BATCHES_AHEAD = 8
 
 
 class Trained:
-    """A model in inference mode, with the config and classes that it was trained with."""
+    """A model in inference mode, with the config, classes and stretch that it was trained with."""
 
-    def __init__(self, model: Model, config: Config, class_names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        config: Config,
+        class_names: Sequence[str],
+        radiometry: Radiometry | None = None,
+    ) -> None:
         set_training(model, False)
         self.model, self.config, self.class_names = model, config, tuple(class_names)
+        self.radiometry = radiometry
 
     def run(self, images: np.ndarray) -> Any:
         """The model's own `predict` on a (N, H, W, 3) uint8 batch."""
@@ -54,23 +66,59 @@ class ImageClassifier(Trained):
 
 
 class Detector(Trained):
-    def predict(self, image: Image, window: Window | None = None) -> Detections:
-        """The objects in an image file or a (H, W, 3) uint8 RGB array of any size."""
-        assert isinstance(self.config.model, DetectorConfig)
-        found = zip(*self._on_tiles(crop(_pixels(image), window, "The image")), strict=True)
-        polygons, scores, labels = map(np.concatenate, found)
-        kept = polygon_nms(polygons, scores, self.config.model.merge_iou, labels)
-        return Detections(polygons[kept], scores[kept], labels[kept], self.class_names)
+    @property
+    def data(self) -> DotaConfig:
+        assert isinstance(self.config.data, DotaConfig)
+        return self.config.data.for_prediction()
 
-    def _on_tiles(self, pixels: np.ndarray) -> Iterator[Found]:
-        """Each tile's detections, in the scene's coordinates."""
-        data = self.config.data
-        assert isinstance(data, DotaConfig)
-        tiles = cut_tiles(pixels, data.for_prediction())
-        while group := list(islice(tiles, max(_PIXELS_AT_ONCE // data.tile_size**2, 1))):
-            results = self.run(np.stack([tile.image for tile in group]))
-            for tile, (polygons, scores, labels) in zip(group, results, strict=True):
-                yield (polygons + (tile.left, tile.top) * 4) / tile.scale, scores, labels
+    def predict(self, image: Image, window: Window | None = None) -> Detections:
+        """The objects in an image file or a (H, W, 3) uint8 RGB array of any size.
+
+        With a `window` of (left, top, width, height), those in it, in the window's own pixels.
+        """
+        parts = [(part.polygons, part.scores, part.labels) for part in self.sweep(image, window)]
+        polygons, scores, labels = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(-scores, kind="stable")
+        return Detections(polygons[order], scores[order], labels[order], self.class_names)
+
+    def sweep(self, image: Image, window: Window | None = None) -> Iterator[Detections]:
+        """The same objects in one or more parts, so that a huge scene's need not all be held."""
+        assert isinstance(self.config.model, DetectorConfig)
+        iou = self.config.model.merge_iou
+        with self._open(image, window) as pixels:
+            if isinstance(pixels, RasterView):
+                review_rendering(pixels.raster, pixels.rendering, self.radiometry)
+            with closing(self._on_tiles(pixels)) as results:  # before the file closes
+                for part in merge_tiles(results, pixels.shape, self.data, iou):
+                    yield Detections(part.polygons, part.scores, part.labels, self.class_names)
+
+    def check(self, path: Path) -> None:
+        """Refuse a raster whose bands or values the model cannot take, without predicting it."""
+        if not read_header(path).is_picture:
+            with self._open(path, None):
+                pass
+
+    def _open(self, image: Image, window: Window | None) -> AbstractContextManager[Pixels]:
+        if isinstance(image, np.ndarray):
+            return nullcontext(crop(_pixels(image), window, "The array"))
+        return open_scene(Path(image), window, self.data, self.radiometry)
+
+    def _on_tiles(self, pixels: Pixels) -> Generator[tuple[Tile, Found], None, None]:
+        data = self.data
+        bar = tqdm(
+            desc="Tiles",
+            total=tile_count(pixels, data),
+            unit="tile",
+            leave=False,
+            delay=3,
+            mininterval=0.5 if sys.stderr.isatty() else 30,
+            maxinterval=30,
+        )
+        groups = batches(cut_tiles(pixels, data), data.tile_size, bar.update)
+        with bar, closing(read_ahead(groups, _BATCHES_AHEAD)) as ready:
+            for tiles, images in ready:
+                yield from zip(tiles, self.run(images), strict=True)
+                bar.update(len(tiles))
 
 
 def load(path: Path, overrides: Sequence[str] = ()) -> Detector | ImageClassifier:
@@ -82,7 +130,7 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Detector | ImageClassifie
     model = build_model(config.model, len(class_names), config.train.precision)
     load_strictly(model.state_dict(), checkpoint.model, path)
     kind = ImageClassifier if config.model.kind == "classifier" else Detector
-    return kind(model, config, class_names)
+    return kind(model, config, class_names, checkpoint.run.radiometry)
 
 
 def _pixels(image: Image) -> np.ndarray:
