@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from commands import as_json
+from label_files import make
+from scipy.io import savemat
 
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.imagenet import ImageFolders
@@ -56,6 +59,48 @@ def test_wrong_layouts_are_refused(root):
     ]:
         with pytest.raises(DataError, match=message):
             ImageFolders(root, split, CONFIG, augment=False)
+
+
+SYNSETS = ("n00000001", "n00000002")
+VAL = {"ILSVRC2012_val_00000001": SYNSETS[1], "ILSVRC2012_val_00000002": SYNSETS[0]}
+DEVKIT = "ILSVRC2012_devkit_t12/data"
+ANSWERS = {
+    "table": {
+        "LOC_val_solution.csv": "ImageId,PredictionString\n"
+        + "".join(f"{image},{synset} 1 2 3 4 \n" for image, synset in VAL.items())
+    },
+    "xml": {
+        f"ILSVRC/Annotations/CLS-LOC/val/{image}.xml": f"<annotation><object><name>{synset}"
+        "</name></object></annotation>"
+        for image, synset in VAL.items()
+    },
+    "list": {
+        "ILSVRC/devkit/data/ILSVRC2015_clsloc_validation_ground_truth.txt": "1\n2\n",
+        "ILSVRC/devkit/data/map_clsloc.txt": f"{SYNSETS[1]} 1 kit_fox\n{SYNSETS[0]} 2 setter\n",
+    },
+    "matlab": {f"{DEVKIT}/ILSVRC2012_validation_ground_truth.txt": "1\n2\n"},
+}
+
+
+@pytest.mark.parametrize("answers", ANSWERS)
+def test_imagenet_as_distributed(tmp_path, answers):
+    home = "ILSVRC2012_img_" if answers == "matlab" else "ILSVRC/Data/CLS-LOC/"
+    images = [f"train/{synset}/1.JPEG" for synset in SYNSETS] + [f"val/{n}.JPEG" for n in VAL]
+    make(tmp_path, {home + image: (40, 40) for image in images})
+    with pytest.raises(DataError, match=r"LOC_val_solution\.csv"):
+        ImageFolders(tmp_path, "val", CONFIG, augment=False)
+    make(tmp_path, ANSWERS[answers])
+    if answers == "matlab":
+        rows = np.array([(1, SYNSETS[1]), (2, SYNSETS[0])], [("ILSVRC2012_ID", "O"), ("WNID", "O")])
+        savemat(tmp_path / DEVKIT / "meta.mat", {"synsets": rows[:, None]})
+    names = ImageFolders(tmp_path, "train", CONFIG, augment=True).class_names
+    val = ImageFolders(tmp_path, "val", CONFIG, augment=False, class_names=names)
+    assert {val.path(i).stem: names[val.sample(i, None).labels[0]] for i in range(2)} == VAL
+    assert as_json("inspect", tmp_path)["classes"] == dict.fromkeys(SYNSETS, 2)
+
+    make(tmp_path, {f"{home}val/stray.JPEG": (40, 40)})
+    with pytest.raises(DataError, match=r"stray\.JPEG: the validation labels give no class"):
+        ImageFolders(tmp_path, "val", CONFIG, augment=False)
 
 
 def test_real_sample_loads(real_data):

@@ -5,17 +5,12 @@ import sys
 
 import pytest
 from click.testing import CliRunner
+from label_files import WRITERS, corners, make, write
 
 from jdet_ses.cli import main
+from jdet_ses.data.images import read_image
 
 CORNERS = "0 0 8 0 8 4 0 4"
-
-
-def make(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return root
 
 
 @pytest.fixture
@@ -101,6 +96,72 @@ def test_inspect_finds_unpaired_files(invoke, dota):
     assert "train: labels without images (1): orphan" in text
 
 
+@pytest.mark.parametrize("writer", WRITERS)
+def test_score_takes_any_labels(invoke, tmp_path, writer):
+    box = (60, 50, 40, 10, 0.5)
+    write(tmp_path / "data", writer, [("ship", box)])
+    make(tmp_path, {"Task1_ship.txt": f"a 0.9 {' '.join(map(str, corners(*box)))}"})
+    result = invoke("score", tmp_path, "--labels", tmp_path / "data", "--json")
+    assert json.loads(result.stdout)["map"] == pytest.approx(1)
+
+
+def test_inspect_finds_every_problem_in_one_pass(invoke, tmp_path):
+    labels = {
+        "train/P1__1__0___0": f"1 2 3\n{CORNERS} ship 0\n{CORNERS} ship 7\n",
+        "train/shares": "0.1 0.1 0.3 0.1 0.3 0.2 0.1 0.2 ship 0",
+        "train/odd": "0 0 1 1 2 2 3 3 ship 0\n90 0 98 0 98 4 90 4 ship 0\n",
+        "val/P1__1__8___0": f"{CORNERS} plane 0\nship\n",
+        "val/broken": "",
+    }
+    for name, text in labels.items():
+        image, label = (name.replace("/", f"/{folder}/") for folder in ("images", "labelTxt"))
+        make(tmp_path, {f"{image}.png": (64, 64) if text else "<html>", f"{label}.txt": text})
+    result = invoke("inspect", tmp_path, "--json")
+    problems = json.loads(result.stdout)["problems"]
+    places = {kind: [m.split()[0].rpartition("/")[2] for m in ms] for kind, ms in problems.items()}
+    assert places.pop("class only in val")
+    assert places == {
+        "bad label": ["P1__1__0___0.txt:1:", "P1__1__0___0.txt:3:", "P1__1__8___0.txt:2:"],
+        "normalised coordinates": ["shares.txt:"],
+        "no area": ["odd.txt:1:"],
+        "outside the image": ["odd.txt:2:"],
+        "unreadable image": ["broken.png:"],
+        "in both train and val": ["P1__1__0___0.png"],
+    }
+    assert result.exit_code == 2 and all(line in result.stderr for line in problems["bad label"])
+
+
+def test_inspect_measures_objects_against_anchors_and_draws_them(invoke, tmp_path):
+    boxes = {
+        "fits": (60, 60, 32, 32, 0),
+        "$tiny_^$": (20, 20, 4, 2, 0),
+        "long": (99, 99, 150, 4, 0),
+    }
+    write(tmp_path, WRITERS[0], list(boxes.items()))
+    options = "--config", "quick/s2anet", "--set", "data.tile_size=128", "--out", tmp_path / "out"
+    found = json.loads(invoke("inspect", tmp_path, *options, "--json").stdout)
+    assert found["anchors"]["unmatched"] == {"fits": 0, "$tiny_^$": 1, "long": 1}
+    assert found["anchors"]["larger_than_a_tile"] == {"fits": 0, "$tiny_^$": 0, "long": 1}
+    assert found["sizes"]["long"]["aspect_ratio"]["median"] == 37.5
+    sheet = read_image(found["contact_sheet"])[:, :500]
+    assert (sheet.max(axis=2) - sheet.min(axis=2) > 100).sum() > 500
+
+
+def test_the_anchors_that_inspect_assumes_are_the_models():
+    from jdet_ses.config.loading import load_config
+    from jdet_ses.metrics.anchor_reach import anchors_of
+    from jdet_ses.models import retinanet, rpn, s2anet
+
+    found = {
+        n: anchors_of(load_config(f"dota/{n}", ()).model)
+        for n in ("s2anet", "gliding", "retinanet_r")
+    }
+    assert found["retinanet_r"].strides == retinanet.STRIDES
+    assert (found["s2anet"].strides, found["s2anet"].iou) == (s2anet.STRIDES, s2anet.POSITIVE_IOU)
+    assert (found["gliding"].strides, found["gliding"].iou) == (rpn.STRIDES, rpn.POSITIVE_IOU)
+    assert [h / w for w, h, _ in found["gliding"].shapes] == pytest.approx(rpn.RATIOS)
+
+
 def test_inspect_counts_class_folders(invoke, tmp_path):
     names = ["train/cat/1.JPEG", "train/cat/2.png", "train/dog/1.jpg", "train/dog/notes.md"]
     make(tmp_path, dict.fromkeys([*names, "val/cat/3.jpg", "val/loose.jpg"], ""))
@@ -115,8 +176,10 @@ def test_inspect_counts_class_folders(invoke, tmp_path):
     [
         ("inspect absent", "absent: no such file or folder"),
         ("inspect yolo", "yolo: holds no labels"),
-        ("inspect bad", "x.txt:2: expected 8 coordinates"),
-        ("score found --labels absent", "absent: no such folder"),
+        ("score found --labels bad", "x.txt:2: expected 8 coordinates"),
+        ("inspect val/labelTxt/b.txt --out x.png", "nothing to draw"),
+        ("inspect val --config imagenet/san10", "no anchors"),
+        ("score found --labels absent", "absent: no such file or folder"),
         ("score absent --labels val", "absent: no such folder"),
         ("score found --labels train", "'b', which has no label file"),
     ],
@@ -132,7 +195,7 @@ def test_a_mistake_exits_with_one_message(invoke, dota, monkeypatch, command, me
     ("command", "unwanted"),
     [
         ("score found --labels val", {"jittor", "cv2", "pydantic", "matplotlib"}),
-        ("inspect .", {"jittor", "pydantic", "matplotlib"}),
+        ("inspect .", {"jittor", "matplotlib", "pyproj", "scipy"}),
     ],
 )
 def test_commands_leave_heavy_libraries_alone(dota, command, unwanted):

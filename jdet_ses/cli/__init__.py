@@ -20,6 +20,7 @@ COMMANDS = (
     "convert",
     "info",
     "equivariance",
+    "doctor",
 )
 
 

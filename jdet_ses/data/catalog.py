@@ -9,6 +9,7 @@ from jdet_ses.data.documents import read_json, read_xml
 from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
 from jdet_ses.data.formats.listing import Listing, bare_split_word, listed_path, split_word
 from jdet_ses.data.formats.table import FORMATS
+from jdet_ses.data.label_checks import report
 from jdet_ses.errors import DataError
 
 EXPECTED = (
@@ -34,6 +35,7 @@ def find_labels(path: Path) -> Catalog:
     for name, find in FORMATS:
         if entries := find(listing):
             return Catalog(listing, name, _named_apart(_with_own_split(entries, path), listing))
+    report(listing.problems, path)
     if not listing.is_folder:
         raise DataError(f"{path}: {_why_not(path)} {EXPECTED}")
     return Catalog(listing, "dota", [])
@@ -171,6 +173,12 @@ def _unlabelled(entries: list[Entry], listing: Listing) -> list[Entry]:
         if wanted and image not in used and image.is_relative_to(listing.folder):
             if folder.parent in homes:
                 split = homes[folder.parent]
+            elif (
+                folder not in splits
+                and folder.parent.parent == listing.folder != folder.parent
+                and folder.name == "images"
+            ):
+                split = folder.parent.name
             else:
                 split = (
                     listing.split_of(image)

@@ -14,7 +14,7 @@ from jdet_ses.errors import DataError
 
 _INNER_FOLDERS = ("", "ILSVRC/Data/CLS-LOC", "Data/CLS-LOC", "CLS-LOC")
 _ANSWERS = "ILSVRC201?_*validation_ground_truth.txt"
-_MOST_META_BYTES = 1 << 20  # It is compressed, and is under a tenth of this.
+_MOST_META_BYTES = 4 << 20  # It describes under 2,000 synsets, and may be compressed.
 
 
 def split_folder(root: Path, split: str) -> Path:

@@ -22,7 +22,7 @@ _SIZE_TOLERANCE = 0.05
 
 def normalised(entry: Entry, labels: Labels) -> list[Problem]:
     polygons = np.array(labels.corners)
-    if not polygons.size or np.abs(polygons).max() > 1.5 or not (polygons % 1).any():
+    if not polygons.size or np.abs(polygons - 0.5).max() > 1 or not (polygons % 1).any():
         return []
     message = (
         f"{entry.file}: every coordinate for {entry.name!r} is about 0 to 1, where pixels are "

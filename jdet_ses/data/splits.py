@@ -1,7 +1,9 @@
 """The scenes of a data set's splits, whatever its format."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jdet_ses.data import label_checks
@@ -76,8 +78,10 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
     if exact := [entry for entry in entries if entry.split == split]:
         return exact
     labelled = [entry for entry in entries if entry.read]
-    if split == EVERYTHING and labelled:
-        return list({(entry.name, entry.image): entry for entry in labelled}.values())
+    if split == EVERYTHING:
+        wanted = {entry.split for entry in labelled or entries}
+        once = {(entry.name, entry.image): entry for entry in entries if entry.split in wanted}
+        return _named_by_split(list(once.values()))
     word = bare_split_word(split)
     stand_ins = {"train": ("train", "trainval", None), "val": ("val", "test")}.get(
         split, (word or split,)
@@ -97,6 +101,12 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
         f"{root / split if root.is_dir() else f'{root}: {split}'}: no such folder or split. The "
         f"data set has {', '.join(sorted(map(str, names))) or 'no splits'}. {remedy}"
     )
+
+
+def _named_by_split(entries: list[Entry]) -> list[Entry]:
+    """Each split may number its images from 1, and a scene's name must be its own."""
+    counts = Counter(entry.name for entry in entries)
+    return [replace(e, name=f"{e.split}-{e.name}") if counts[e.name] > 1 else e for e in entries]
 
 
 def _scenes(entries: Sequence[Entry], catalog: Catalog) -> list[Scene]:

@@ -13,7 +13,7 @@ from jdet_ses.data.formats.listing import Listing, listed_path, split_word
 from jdet_ses.data.formats.shapes import box_between, mask_outline, numbers, pairs
 from jdet_ses.errors import DataError
 
-_KEYS = (b'"categories"', b'"category_id"')
+_KEYS = (b'"categories"', b'"category_id"', b'"file_name"')
 _OTHER_TASKS = ("person_keypoints", "panoptic", "stuff", "image_info", "test_info")
 
 Json = dict[str, Any]

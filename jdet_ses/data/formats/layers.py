@@ -21,7 +21,7 @@ _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _LONGITUDE_LATITUDE = "OGC:CRS84"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layer:
     """shapes: (N,) geometries, with None for a missing one and a message for a malformed one.
 

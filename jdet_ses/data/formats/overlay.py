@@ -19,6 +19,7 @@ from jdet_ses.errors import DataError
 _CLASS_COLUMNS = ("class", "classname", "label", "labelname", "category", "categoryname", "type")
 _MOST_NAMES = 20  # An attribute with more values than this names objects, not classes.
 _ONE_CLASS = "object"
+_NOWHERE = 1e10  # stands for a point that has no place in the raster's CRS
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def overlay(listing: Listing, files: list[Path], whole: bool) -> list[Entry]:
     stems: dict[str, list[Path]] = {}
     for image in rasters:
         stems.setdefault(image.stem.casefold(), []).append(image)
-    layers = [layer for file in files for layer in read_layers(file)]
+    layers = _labelling([layer for file in files for layer in read_layers(file)], listing.problems)
     shared = [layer for layer in layers if layer.file.stem.casefold() not in stems]
     extents: dict[str | None, shapely.STRtree] = {}
     found: dict[Path, list[tuple[_Objects, np.ndarray]]] = {}
@@ -84,6 +85,17 @@ def overlay(listing: Listing, files: list[Path], whole: bool) -> list[Entry]:
         )
         for image, place in places.items()
     ]
+
+
+def _labelling(layers: list[Layer], problems: list[Problem]) -> list[Layer]:
+    """Detections saved beside the labels are not labels, though they are if nothing else is."""
+    drawn = [layer for layer in layers if "score" not in layer.columns] or layers
+    problems += [
+        Problem("layer of detections", f"{layer}: has a `score` attribute, so it is left out.")
+        for layer in layers
+        if layer not in drawn
+    ]
+    return drawn
 
 
 def _objects(layer: Layer, default_name: str, problems: list[Problem]) -> _Objects:
@@ -167,9 +179,15 @@ def _in_pixels(objects: _Objects, indices: np.ndarray, info: RasterInfo) -> np.n
     project = _projection(objects.layer.crs, info.crs, str(objects.layer))
 
     def move(points: np.ndarray) -> np.ndarray:
-        return np.column_stack(~info.transform * project.transform(*points.T))
+        mapped = np.column_stack(project.transform(*points.T))
+        return _applied(~info.transform, np.nan_to_num(mapped, posinf=_NOWHERE, neginf=_NOWHERE))
 
     return shapely.convex_hull(shapely.transform(objects.polygons[indices], move))
+
+
+def _applied(transform: Any, points: np.ndarray) -> np.ndarray:
+    matrix = np.reshape(transform[:6], (2, 3))
+    return points @ matrix[:, :2].T + matrix[:, 2]
 
 
 def _extent(info: RasterInfo, layer: Layer) -> shapely.Geometry:
@@ -181,7 +199,7 @@ def _footprint(info: RasterInfo, crs: Any, source: str) -> shapely.Geometry:
     outline = shapely.box(0, 0, info.width, info.height).segmentize(
         max(info.width, info.height) / 32
     )
-    x, y = info.transform * tuple(shapely.get_coordinates(outline).T)
+    x, y = _applied(info.transform, shapely.get_coordinates(outline)).T
     points = np.column_stack(_projection(info.crs, crs, source).transform(x, y))
     return shapely.multipoints(points[np.isfinite(points).all(axis=1)]).convex_hull
 
@@ -189,7 +207,9 @@ def _footprint(info: RasterInfo, crs: Any, source: str) -> shapely.Geometry:
 def _projection(source: Any, target: Any, place: str) -> pyproj.Transformer:
     """With x or longitude first on both sides, as GDAL's files and GeoJSON store them."""
     try:
-        return _transformer(*((str(source), str(target)) if source and target else ("", "")))
+        if not (source and target):
+            return _transformer("", "")
+        return _transformer(*(crs if isinstance(crs, str) else crs.wkt for crs in (source, target)))
     except pyproj.exceptions.ProjError as error:
         raise DataError(
             f"{place}: cannot convert between the layer's CRS and the raster's: {error!s:.200}. "
@@ -222,7 +242,7 @@ def _places(rasters: dict[Path, RasterInfo]) -> dict[Path, Place]:
                 continue
             info = rasters[image]
             outline = shapely.get_coordinates(_footprint(info, frame.crs, str(image)))
-            x, y = ~frame.transform * tuple(outline.T)
+            x, y = _applied(~frame.transform, outline).T
             step = max(np.ptp(x) / info.width, np.ptp(y) / info.height)
             places[image] = Place(first.stem, *np.round([x.min(), y.min(), step], 6).tolist())
             waiting += tree.query(cores[index], "intersects").tolist()

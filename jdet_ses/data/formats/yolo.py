@@ -4,6 +4,7 @@ A line is a class index, then four corners, a polygon, or an upright box's centr
 shares of the image's width and height.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -178,7 +179,9 @@ def _located(text: str, settings: dict[str, Any], file: Path) -> Path:
         tries.insert(0, file.parent.joinpath(*split.parts[1:]))
     elif split.is_absolute() or ":" in text:
         tries += [file.parent / tail for tail in tails]
-    return next((path for path in tries if path.exists()), file.parent / split)
+    found = next((path for path in tries if path.exists()), file.parent / split)
+    # Spelt as the data set's other files are. Links stay, since labels lie beside the link.
+    return Path(os.path.normpath(file.parent / os.path.relpath(found, file.parent)))
 
 
 def _listed_image(source: Path, line: str) -> Path:

@@ -1,0 +1,312 @@
+"""Each format's shapes and layouts."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from label_files import WRITERS, coco_file, corners, cvat_file, dota, hrsc, make, rolabelimg, write
+
+from jdet_ses.data.conversion import convert_labels
+from jdet_ses.data.formats.shapes import enclosing_quad, mask_outline
+from jdet_ses.data.inspection import inspect_path
+from jdet_ses.data.splits import read_annotations, read_split
+from jdet_ses.errors import DataError
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=15)
+SHIP = [("ship", (60, 50, 40, 10, 0.5))]
+IMAGE = (200, 120)
+NAMES = st.sampled_from(["ship", "fishing boat", "véhicule/léger", "<b>", "=1+1", "no", "船"])
+BOXES = st.tuples(*(st.floats(*ends) for ends in [(0, 200), (0, 120), (3, 90), (3, 40), (0, 6.2)]))
+
+
+def bounds(objects):
+    points = objects.polygons.reshape(-1, 4, 2)
+    return np.hstack([points.min(axis=1), points.max(axis=1)]).round(6).tolist()
+
+
+def split_names(root, *splits):
+    return [[scene.name for scene in read_split(root, split)] for split in splits]
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@SEEDED
+@given(objects=st.lists(st.tuples(NAMES, BOXES), min_size=1, max_size=4))
+def test_boxes_survive_each_format_and_conversion(tmp_path_factory, writer, objects):
+    root = write(tmp_path_factory.mktemp("data"), writer, objects)
+    (scene,) = read_split(root, "all")
+    convert_labels(root, out := tmp_path_factory.mktemp("out"))
+    assert scene.image == root / "images/a.png"
+    for found in (scene.annotations, read_annotations(out)["a"]):
+        assert found.names == tuple("ship" if writer is hrsc else name for name, _ in objects)
+        np.testing.assert_allclose(found.polygons, [corners(*b) for _, b in objects], atol=1e-9)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@SEEDED
+@given(
+    where=st.floats(0, 1),
+    length=st.integers(0, 9),
+    junk=st.text('0.-e "[]{}<>,:\nnull', max_size=4),
+)
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(
+    tmp_path_factory, writer, where, length, junk
+):
+    root = write(tmp_path_factory.mktemp("data"), writer, SHIP)
+    for name in writer(SHIP):
+        text = (root / name).read_text()
+        start = int(where * len(text))
+        (root / name).write_text(text[:start] + junk + text[start + length :])
+    try:
+        scenes = read_split(root, "all")
+    except DataError as error:
+        assert str(root) in str(error)
+    else:
+        assert all(np.isfinite(scene.annotations.polygons).all() for scene in scenes)
+
+
+@settings(SEEDED, max_examples=60)
+@given(
+    st.integers(1, 6).flatmap(
+        lambda w: st.lists(st.lists(st.booleans(), min_size=w, max_size=w), min_size=1, max_size=6)
+    )
+)
+def test_a_masks_outline_has_the_hull_of_its_pixels(rows):
+    mask = np.array(rows)
+    runs = [0] * int(mask[0, 0]) + [len(list(run)) for _, run in itertools.groupby(mask.flat)]
+    pixels = shapely.union_all([shapely.box(x, y, x + 1, y + 1) for y, x in np.argwhere(mask)])
+    outline = shapely.multipoints(mask_outline(runs, *mask.shape[::-1]))
+    assert outline.convex_hull.equals(pixels.convex_hull)
+
+
+def test_other_polygons_get_their_least_rectangle():
+    box = np.reshape(corners(1e6, 1e6, 40, 10, 0.5), (4, 2))
+    for points in (np.vstack([box, box.mean(axis=0), box[:2].mean(axis=0)]), box[[0, 2, 1, 3]]):
+        assert (
+            shapely.Polygon(enclosing_quad(points)).hausdorff_distance(shapely.Polygon(box)) < 1e-6
+        )
+    assert enclosing_quad(np.array([[0.0, 0], [1, 1], [2, 2], [3, 3]])) is None
+
+
+def test_cvat_shapes(tmp_path):
+    shapes = """
+        <box label="a" xtl="0" ytl="10" xbr="40" ybr="20" rotation="90">
+          <attribute name="difficult">true</attribute></box>
+        <ellipse label="a" cx="50" cy="50" rx="20" ry="5"/>
+        <polygon label="a" points="0,0;4,0;8,0;8,4;0,4"/>
+        <mask label="a" rle="1, 3, 1, 3" left="10" top="20" width="4" height="2"/>
+        <points label="a" points="1,1"/><polyline label="a" points="1,1;2,2"/><tag label="a"/>"""
+    found = inspect_path(make(tmp_path, {"annotations.xml": cvat_file(shapes)}))
+    assert bounds(found.objects[0]) == [
+        [15, -5, 25, 35],
+        [30, 45, 70, 55],
+        [0, 0, 8, 4],
+        [11, 20, 14, 22],
+    ]
+    assert found.objects[0].difficult.tolist() == [1, 0, 0, 0]
+    assert found.as_json()["skipped_shapes"] == {"points": 1, "polyline": 1, "tag": 1}
+
+
+def test_coco_shapes(tmp_path, caplog):
+    items = [
+        {"bbox": [10, 20, 30, 4], "segmentation": []},
+        {"bbox": [0, 10, 40, 10], "attributes": {"rotation": 90}},
+        {"segmentation": [[0, 0, 2, 0, 2, 2, 0, 2], [8, 0, 9, 0, 9, 2, 8, 2]]},
+        {"segmentation": {"size": [40, 3], "counts": [42, 5, 35, 5, 33]}, "iscrowd": 1},
+        {"segmentation": {"size": [40, 3], "counts": "Z15S10N"}},
+        {"keypoints": [1, 1, 2]},
+    ]
+    found = read_annotations(make(tmp_path, {"x.json": coco_file(items)}))["a"]
+    assert bounds(found) == [[10, 20, 40, 24], [15, -5, 25, 35], [0, 0, 9, 2], *[[1, 2, 3, 7]] * 2]
+    assert found.difficult.tolist() == [0, 0, 0, 1, 0]
+    assert "cannot be boxes: 1 annotation without" in caplog.text
+
+
+def test_labelme_shapes(tmp_path):
+    drawn = {
+        "rectangle": [[30, 20], [10, 5]],
+        "circle": [[50, 50], [53, 54]],
+        "line": [[0, 0], [5, 5]],
+        "polygon": [[0, 0], [1, 1], [2, 2]],
+    }
+    shapes = [{"label": "a", "shape_type": kind, "points": p} for kind, p in drawn.items()]
+    found = inspect_path(make(tmp_path, {"a.json": {"shapes": shapes}}))
+    assert bounds(found.objects[0]) == [[10, 5, 30, 20], [45, 45, 55, 55]]
+    assert found.as_json()["skipped_shapes"] == {"line": 1, "shape without area": 1}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "path: ../datasets/ships\ntrain: train/images\nval: valid/images",
+        "train: ../train/images\nval: ../valid/images\ntest: ../test/images",
+        "train: C:\\ships\\train\\images\nval: /content/ships/valid/images",
+        "path: train/..\ntrain: train/images\nval: valid/images",
+        "train: [train.txt]\nval: valid/images\ntest:",
+    ],
+)
+def test_yolo_paths_as_tools_write_them(tmp_path, settings):
+    files = {
+        "data.yaml": f"{settings}\nnames:\n  1: 007\n",
+        "train.txt": "./train/images/a.JPG\ndata/train/images/empty.png\n",
+        "train/labels/A.txt": "1 0.5 0.5 0.1 0.5\n",
+        "valid/labels/b.txt": "",
+    }
+    images = ["train/images/a.JPG", "train/images/empty.png", "valid/images/b.png"]
+    make(tmp_path, files | dict.fromkeys(images, IMAGE))
+    for root in (tmp_path, tmp_path / "data.yaml"):
+        assert split_names(root, "train", "val") == [["a", "empty"], ["b"]]
+    assert inspect_path(tmp_path).as_json()["images"] == 3
+    found = read_split(tmp_path, "train")[0].annotations
+    assert (found.names, bounds(found)) == (("007",), [[90, 30, 110, 90]])
+
+
+def test_yolo_without_yaml_takes_classes_txt(tmp_path):
+    make(tmp_path, {"a.png": IMAGE, "a.txt": "1 0.5 0.5 0.1 0.5\n", "classes.txt": "car\nbus\n"})
+    assert read_split(tmp_path, "all")[0].annotations.names == ("bus",)
+
+
+XML, TEXT = rolabelimg(SHIP)["a.xml"], dota(SHIP)["labelTxt/a.txt"]
+HRSC = hrsc(SHIP)["a.xml"]
+BOX = {"bbox": [1, 1, 5, 5]}
+LAYOUTS = {
+    "dior": {
+        "Annotations/Oriented Bounding Boxes/a.xml": XML,
+        "Annotations/Oriented Bounding Boxes/b.xml": XML,
+        "Annotations/Horizontal Bounding Boxes/a.xml": "<annotation/>",
+        "ImageSets/Main/train.txt": "a\r\n",
+        "ImageSets/Main/val.txt": "b\r\n\r\n",
+        "JPEGImages-trainval/a.jpg": IMAGE,
+        "JPEGImages-trainval/b.jpg": IMAGE,
+    },
+    "hrsc": {
+        **{f"{part}/Annotations/{n}.xml": HRSC for part in ("FullDataSet", "Train") for n in "ab"},
+        **{f"{part}/AllImages/{n}.bmp": IMAGE for part in ("FullDataSet", "Train") for n in "ab"},
+        "FullDataSet/Segmentations/a.png": IMAGE,
+        "ImageSets/trainval.txt": "a\n",
+        "ImageSets/test.txt": "b\n",
+    },
+    "dota 1.5": {
+        "train/labelTxt-v1.5/DOTA-v1.5_train/a.txt": TEXT,
+        "train/labelTxt-v1.5/DOTA-v1.5_train_hbb/a.txt": TEXT,
+        "train/images/part1/images/a.png": IMAGE,
+        "Valid/annfiles/b.txt": TEXT,
+        "Valid/images/B.TIF": IMAGE,
+    },
+    "dota by kind": {
+        "labels/train/a.txt": TEXT,
+        "labels/val/b.txt": TEXT,
+        "images/train/a.png": IMAGE,
+        "images/val/b.png": IMAGE,
+    },
+    "coco": {
+        "annotations/instances_train2017.json": coco_file([BOX]),
+        "annotations/person_keypoints_train2017.json": coco_file([BOX]),
+        "annotations/instances_val2017.json": coco_file([BOX], images=["C:\\x\\b.png"]),
+        "train2017/a.jpg": IMAGE,
+        "val2017/b.png": IMAGE,
+    },
+    "cvat": {
+        "annotations.xml": '<annotations><image name="a.png" subset="Train"/>'
+        '<image name="b.png" subset="Validation"/></annotations>',
+        "images/Train/a.png": IMAGE,
+        "images/Validation/b.png": IMAGE,
+    },
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_keeps_its_own_splits(tmp_path, layout):
+    make(tmp_path, LAYOUTS[layout])
+    assert split_names(tmp_path, "train", "val") == [["a"], ["b"]]
+    assert list(read_annotations(tmp_path)) == ["b"]
+    assert not inspect_path(tmp_path).problems
+
+
+def test_a_label_file_finds_images_beside_its_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(make(tmp_path, LAYOUTS["coco"]) / "annotations")
+    (scene,) = read_split(Path("instances_val2017.json"), "val")
+    assert scene.image.samefile(tmp_path / "val2017/b.png")
+
+
+def test_namesakes_in_different_folders_keep_their_own_images(tmp_path):
+    images = dict.fromkeys(["images/north/1.png", "images/south/1.png"], IMAGE)
+    make(tmp_path, images | {"x.json": coco_file([BOX], images=["south/1.png", "north/1.png"])})
+    found = [
+        (s.name, s.image.parent.name, s.annotations.names) for s in read_split(tmp_path, "all")
+    ]
+    assert found == [("north-1", "north", ()), ("south-1", "south", ("ship",))]
+
+
+def test_an_image_that_was_never_labelled_is_left_out_with_a_warning(tmp_path, caplog):
+    make(tmp_path, {"a.xml": XML, "a.png": IMAGE, "b.png": IMAGE})
+    assert split_names(tmp_path, "all") == [["a"]]
+    assert "b.png is left out" in caplog.text
+
+
+YAML = "train: images\nnames: [ship]"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.xml": XML.replace("0.5", "45")}, r"a\.xml:2: the angle 45 looks like degrees"),
+        ({"a.xml": XML.replace("40", "-40")}, r"a\.xml:2: .*negative"),
+        ({"a.xml": XML.replace("<cx>60</cx>", "")}, r"a\.xml:2: <robndbox> has no cx"),
+        ({"a.xml": XML[:-5]}, r"a\.xml:3: not valid XML"),
+        ({"a.xml": XML, "images/a.png": IMAGE[::-1]}, "EXIF"),
+        ({"a.xml": XML, "images/a.png": (100, 60)}, "are for 200 × 120 pixels"),
+        ({"a.xml": XML, "images/a.jpg": IMAGE}, "could label either"),
+        ({"b.xml": XML}, "there is no image named b"),
+        ({"a.txt": "0.1 0.1 0.3 0.1 0.3 0.2 0.1 0.2 ship 0"}, "where pixels are expected"),
+        ({"d.yaml": YAML, "labels/a.txt": "1 .5 .5 .1 .1"}, r"a\.txt:1: '1' is not a class index"),
+        ({"d.yaml": YAML, "labels/a.txt": "0 50 50 9 9"}, r"a\.txt:1: 50 looks like pixels"),
+        ({"d.yaml": YAML, "labels/a.txt": "0 .5 .5 .1 .1 .7"}, "found 6 fields"),
+        ({"d.yaml": YAML}, "has no labels"),
+        (
+            {"x.json": coco_file([{"bbox": [1, 1, 5, 5, 0.3]}])},
+            "annotation 1 .*disagree about angles",
+        ),
+        ({"x.json": coco_file([BOX | {"image_id": 9}])}, "no image has the id 9"),
+        ({"x.json": coco_file([BOX | {"category_id": 9}])}, "no category has the id 9"),
+        ({"a.json": {"shapes": [{"label": "a"}]}}, "shape 1: 'points' is missing"),
+        ({"x.xml": "<annotations><track/></annotations>"}, "video tracks"),
+    ],
+)
+def test_bad_labels_are_refused_with_their_place_and_cause(tmp_path, files, message):
+    with pytest.raises(DataError, match=message):
+        read_split(make(tmp_path, {"images/a.png": IMAGE} | files), "all")
+
+
+@pytest.mark.parametrize(
+    ("path", "images", "objects", "skipped"),
+    [
+        ("coco_polygons", 650, 3921, {}),
+        ("cvat", 20, 313, {"tag": 20}),
+        ("dior_r", 1, 1, {}),
+        ("dota_labels", 5, 3032, {}),
+        ("rolabelimg/demo.xml", 1, 4, {}),
+        ("xanylabeling/demo_obb.txt", 1, 622, {}),
+        ("xanylabeling/demo_ocr.json", 1, 54, {}),
+        ("yolo_obb_dota8/dota8.yaml", 8, 133, {}),
+    ],
+)
+def test_real_files(real_data, path, images, objects, skipped):
+    found = inspect_path(real_data / "formats" / path).as_json()
+    assert (found["images"], found["objects"], found["skipped_shapes"]) == (
+        images,
+        objects,
+        skipped,
+    )
+
+
+def test_two_tools_agree_about_one_real_ship(real_data):
+    ships = [
+        shapely.Polygon(objects.polygons.reshape(4, 2))
+        for path in ("hrsc2016", "rolabelimg/demo4.xml")
+        for objects in read_annotations(real_data / "formats" / path).values()
+    ]
+    assert shapely.intersection(*ships).area / shapely.union(*ships).area > 0.85
