@@ -1,27 +1,20 @@
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from entry_points import entry_points
 
 from jdet_ses.errors import SetupError
 from jdet_ses.runtime import cuda
-from jdet_ses.runtime.toolchain import KERNELS
 
 
-def entry_points():
-    """The functions that take tensors and that no other kernel code calls."""
-    text = "\n".join(path.read_text() for path in KERNELS.glob("*.h"))
-    names = set(re.findall(r"^(?:inline )?void (\w+)\(\s*Tensor<", text, re.MULTILINE))
-    return {name for name in names if len(re.findall(rf"\b{name}[(<]", text)) == 1}
-
-
-def test_every_kernel_compiles_for_sm_90():
+@pytest.fixture(scope="module")
+def dry_run():
     try:
-        cuda.build_root()
+        cuda.working_toolkit()
     except SetupError as error:
         if os.environ.get("JDET_SES_REQUIRE_NVCC"):
             raise
@@ -29,9 +22,19 @@ def test_every_kernel_compiles_for_sm_90():
     script = Path(__file__).parent / "cuda_dryrun/compile_kernels.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-6000:]
-    result = json.loads(done.stdout.splitlines()[-1])
-    assert "-code=sm_90" in result["flags"] and "fast_math" not in result["flags"]
-    assert "cross-execution-space-call" in result["flags"]
-    expected = entry_points()
-    assert {"nms", "ses_attend_backward", "conv_backward_weight"} <= expected
-    assert expected <= {name.partition("<")[0] for name in result["launched"]}
+    return json.loads(done.stdout.splitlines()[-1]) | {"stderr": done.stderr}
+
+
+def test_every_kernel_compiles_for_sm_90(dry_run):
+    assert "-code=sm_90" in dry_run["flags"] and "fast_math" not in dry_run["flags"]
+    assert entry_points() <= set().union(*dry_run["launched"].values())
+
+
+@pytest.mark.parametrize("kind", ["classifier", "s2anet", "gliding", "retinanet"])
+def test_each_family_compiles_a_step_and_a_prediction(dry_run, kind):
+    assert {"conv_backward_weight", "clip_factor"} <= set(dry_run["launched"][f"{kind} step"])
+    assert "conv_forward" in dry_run["launched"][f"{kind} prediction"]
+
+
+def test_a_planted_cuda_error_fails_the_compile(dry_run):
+    assert dry_run["planted"] and 'host__ function("jd::only_on_the_host' in dry_run["stderr"]

@@ -6,10 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from jdet_ses.errors import SetupError
-from jdet_ses.runtime import cuda, jt
+from jdet_ses.cli import COMMANDS
+from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
-from jdet_ses.runtime.startup import _chosen_cuda_root
 
 SIDE_EFFECTS = """
 import json, logging, os, resource, signal, socket, ssl, subprocess, sys
@@ -60,7 +59,7 @@ def test_help_does_not_import_jittor():
         "for command in [(), *zip(COMMANDS)]: main([*command, '--help'], standalone_mode=False)\n"
         "print('jittor' in sys.modules)"
     )
-    assert done.stdout.count("Usage:") == 10 and done.stdout.endswith("False\n")
+    assert done.stdout.count("Usage:") == len(COMMANDS) + 1 and done.stdout.endswith("False\n")
 
 
 @pytest.mark.parametrize(
@@ -74,19 +73,6 @@ def test_help_does_not_import_jittor():
 )
 def test_a_machine_that_lacks_something_is_told_what(environment, message):
     assert message in python("import jdet_ses.ops", **environment).stderr
-
-
-def test_a_gpu_without_its_libraries_is_named_and_passed_over(monkeypatch, caplog):
-    def no_root():
-        raise SetupError("nvcc was not found.")
-
-    monkeypatch.delenv("JDET_SES_DEVICE", raising=False)
-    monkeypatch.setattr(cuda, "gpu_name", lambda: "H100")
-    monkeypatch.setattr(cuda, "build_root", lambda: "root")
-    assert _chosen_cuda_root() == "root"
-    monkeypatch.setattr(cuda, "build_root", no_root)
-    assert _chosen_cuda_root() is None
-    assert "H100" in caplog.text and "nvcc was not found" in caplog.text
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32, np.uint8])

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
 from contextlib import suppress
@@ -34,10 +35,18 @@ esac
 """
 
 
+def compiler() -> str:
+    return os.environ.get("cc_path", "g++")  # noqa: SIM112 (Jittor's own variable)
+
+
 def require_compiler() -> None:
-    compiler = os.environ.get("cc_path", "g++")  # noqa: SIM112 (Jittor's own variable)
-    if shutil.which(compiler) is None:
-        raise SetupError(f"{compiler} was not found. Install it (on Debian: apt install g++).")
+    if shutil.which(compiler()) is None:
+        raise SetupError(f"{compiler()} was not found. Install it (on Debian: apt install g++).")
+
+
+def compiler_version() -> str:
+    require_compiler()
+    return subprocess.check_output([compiler(), "--version"], text=True).partition("\n")[0]
 
 
 def python_config() -> Path:
@@ -103,11 +112,16 @@ def _link(name: str, target: str) -> Path:
 
 def _stored(name: str, content: str) -> Path:
     """A place named after its content, which Jittor can put in a command without quoting it."""
-    folder = cache_dir() / "toolchain"
-    if " " in str(folder):
+    return folder() / f"{name}_{hashlib.sha256(content.encode()).hexdigest()[:10]}"
+
+
+def folder() -> Path:
+    """Where scripts, links and CUDA roots go."""
+    path = cache_dir() / "toolchain"
+    if " " in str(path):
         raise SetupError(
-            f"Jittor cannot run tools from {folder}, because the path has a space. "
+            f"Jittor cannot run tools from {path}, because the path has a space. "
             "Set JDET_SES_CACHE to a folder without one."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{name}_{hashlib.sha256(content.encode()).hexdigest()[:10]}"
+    path.mkdir(parents=True, exist_ok=True)
+    return path

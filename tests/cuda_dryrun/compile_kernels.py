@@ -2,12 +2,14 @@
 
 Each model takes a training step and predicts. Jittor compiles its own ops as it meets them. Ours
 are collected, and compiled together at the end, because nvcc spends most of its time on headers.
-Prints JSON: the compile flags, and the functions that were launched.
+Then `planted.h` takes the same way. Prints JSON: the compile flags, the functions that each kind of
+model launched, and what nvcc said of the planted error.
 """
 
 import json
-import os
 import re
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 from stub_root import stub_root
@@ -27,15 +29,11 @@ def unoptimized(cuda_root):
     return variables | {"cc_flags": flags, "cache_name": variables["cache_name"] + "_O0"}
 
 
-cuda.gpu_name, cuda.build_root, startup._environment = (
-    lambda: "a stub GPU",
-    lambda: root,
-    unoptimized,
-)
-os.environ["JDET_SES_DEVICE"] = "cuda"
+cuda.chosen_root, startup._environment = lambda: root, unoptimized
 
 
 def use_everything(jt):
+    """Yields the name of each piece of work once it is done."""
     from jdet_ses import ops
     from jdet_ses.config.loading import load_config, load_recipe
     from jdet_ses.engine.build import build_model
@@ -53,9 +51,11 @@ def use_everything(jt):
             model = build_model(config.model, 3, precision)
             optimizer = Optimizer(state.trainable(model), config.train, slow=())
             train_step(model, optimizer, [batch, batch], rate=0.1, step=0)
+            yield f"{config.model.kind} step"
             state.set_training(model, False)
             with jt.no_grad():
                 model.predict(images)
+            yield f"{config.model.kind} prediction"
     for iou, nms, width in [
         (ops.rotated_iou, ops.rotated_nms, 5),
         (ops.polygon_iou, ops.polygon_nms, 8),
@@ -64,6 +64,25 @@ def use_everything(jt):
             shapes = np.ones((4, width), dtype)
             iou(shapes, shapes)
             nms(shapes, np.ones(4), 0.5)
+    yield "geometry"
+
+
+def compile_together(jt, calls, parts):
+    compiled = []
+    for part in np.array_split(sorted(calls), parts):
+        header, source = "".join(dict.fromkeys(part[:, 0])), "\n".join(part[:, 1])
+        never = f"if (out0->num > 1) {{\n{source}\n}}"
+        compiled.append(jt.code((1,), "float32", [], cuda_header=header, cuda_src=never))
+    jt.sync(compiled)
+
+
+def planted_error(jt):
+    header = Path(__file__).with_name("planted.h").read_text()
+    try:
+        compile_together(jt, [(header, "jd::planted(jd::Tensor<float>(out0));")], 1)
+    except RuntimeError as error:
+        return str(error)
+    return None
 
 
 def main():
@@ -81,15 +100,15 @@ def main():
         return list(map(jt.empty, shapes, dtypes))
 
     jt.code = collect
-    use_everything(jt)
-    compiled = []
-    for part in np.array_split(sorted(calls), PARTS):
-        header, source = "".join(dict.fromkeys(part[:, 0])), "\n".join(part[:, 1])
-        never = f"if (out0->num > 1) {{\n{source}\n}}"
-        compiled.append(code((1,), "float32", [], cuda_header=header, cuda_src=never))
-    jt.sync(compiled)
-    launched = {source.partition("(")[0].removeprefix("jd::") for _, source in calls}
-    print(json.dumps({"flags": jt.flags.nvcc_flags, "launched": sorted(launched)}))
+    launched, everything = defaultdict(list), set()
+    for work in use_everything(jt):
+        launched[work] += {re.match(r"jd::(\w+)", source)[1] for _, source in calls}
+        everything |= calls
+        calls.clear()
+    jt.code = code
+    compile_together(jt, everything, PARTS)
+    result = {"flags": jt.flags.nvcc_flags, "launched": launched, "planted": planted_error(jt)}
+    print(json.dumps(result))
 
 
 main()

@@ -8,17 +8,18 @@ import tempfile
 from pathlib import Path
 
 from jdet_ses.runtime import cuda
+from jdet_ses.runtime.cuda_toolkit import LIBRARIES
 
 STUBS = Path(__file__).with_name("stubs.cc")
 
 
 def stub_root():
-    real = cuda.build_root()
+    _, real = cuda.working_toolkit()
     root = real.with_name(f"{real.name}_stubs_{hashlib.sha256(STUBS.read_bytes()).hexdigest()[:8]}")
     if not root.exists():
         with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
             staging = shutil.copytree(real, Path(scratch, "root"), symlinks=True)
-            for name in cuda.LIBRARIES:
+            for name in LIBRARIES:
                 replace_with_stub(staging, name)
             staging.rename(root)
     return root
