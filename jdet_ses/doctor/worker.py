@@ -1,0 +1,92 @@
+"""Runs checks on this process's device: `python -m jdet_ses.doctor.worker [CHECK...]`.
+
+Prints a line of JSON about the device and its checks, then one for each check as it ends. The
+status is 1 if any failed.
+"""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from jdet_ses.doctor.registry import Check
+from jdet_ses.errors import ConfigError, UserError
+
+_LONGEST_PROBLEM = 2000  # characters; a compiler's complaint can run to pages
+
+
+def run(names: Sequence[str], emit: Callable[[dict[str, Any]], None]) -> bool:
+    """Run the named checks, or all. Returns whether none failed."""
+    from jdet_ses.doctor.checks import CHECKS
+    from jdet_ses.doctor.comparison import compile_together
+    from jdet_ses.runtime.precision import activation_dtype
+
+    checks = [CHECKS[name] for name in names or CHECKS]
+    emit({"precision": activation_dtype("auto"), "planned": [check.name for check in checks]})
+    try:
+        activation_dtype("bf16")
+    except ConfigError:
+        for check in [each for each in checks if "bfloat16" in each.arguments.values()]:
+            emit({"name": check.name, "status": "skipped", "problem": "no bfloat16 on this device"})
+            checks.remove(check)
+    compile_together(check.run for check in checks)
+    passed = True
+    for check in checks:
+        outcome = _outcome(check)
+        passed &= outcome["status"] == "passed"
+        emit(outcome)
+    return passed
+
+
+def _outcome(check: Check) -> dict[str, Any]:
+    status, problem = "passed", ""
+    with _launches() as kernels:
+        try:
+            check.run()
+        except Exception as error:  # a kernel that does not compile or launch fails too
+            status = "failed"
+            problem = f"{type(error).__name__}: {str(error).strip()}"[:_LONGEST_PROBLEM]
+    return {"name": check.name, "status": status, "problem": problem, "kernels": sorted(kernels)}
+
+
+@contextmanager
+def _launches() -> Iterator[set[str]]:
+    """Collects the names of the kernels that a block launches."""
+    from jdet_ses.runtime import jt
+
+    kernels: set[str] = set()
+    code = jt.code
+
+    def recording(*arguments: Any, **settings: Any) -> Any:
+        kernels.update(re.findall(r"^jd::(\w+)", settings.get("cpu_src", "")))
+        return code(*arguments, **settings)
+
+    jt.code = recording
+    try:
+        yield kernels
+    finally:
+        jt.code = code
+
+
+def main() -> int:
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # or cuDNN may round float32 to 10 bits
+    logging.basicConfig(format="%(message)s")
+    with os.fdopen(os.dup(1), "w") as results:
+        os.dup2(2, 1)  # Jittor and the compilers may print
+
+        def emit(line: dict[str, Any]) -> None:
+            print(json.dumps(line), file=results, flush=True)
+
+        try:
+            return int(not run(sys.argv[1:], emit))
+        except UserError as error:
+            emit({"error": str(error)})
+            return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
