@@ -99,6 +99,11 @@ def bilinear(features, points):
     return samples.reshape(*samples.shape[:3], -1)
 
 
+def objects(rng, *shape):
+    low, high = [0, 0, 5, 4, -np.pi / 4], [130, 100, 60, 35, 3 * np.pi / 4]
+    return rng.uniform(low, high, (*shape, 5)).astype(np.float32)
+
+
 def corners(boxes):
     x, y, w, h, angle = np.asarray(boxes, np.float64).T[..., None]
     offsets = w * np.array([-0.5, 0.5, 0.5, -0.5]) + 1j * h * np.array([-0.5, -0.5, 0.5, 0.5])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from references import corners, shapely_iou
+from references import corners, objects, shapely_iou
 
 from jdet_ses import ops
 from jdet_ses.config.anchors import AnchorsConfig
@@ -19,11 +19,6 @@ from jdet_ses.runtime import jt
 
 SHAPES = AnchorsConfig().shapes
 TIE = 1e-6
-
-
-def objects(rng, *shape):
-    low, high = [0, 0, 5, 4, -np.pi / 4], [130, 100, 60, 35, 3 * np.pi / 4]
-    return rng.uniform(low, high, (*shape, 5)).astype(np.float32)
 
 
 def owners(iou):

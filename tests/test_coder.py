@@ -1,18 +1,13 @@
 import numpy as np
 import pytest
 from gradients import assert_close
-from references import corners, shapely_iou
+from references import corners, objects, shapely_iou
 
 from jdet_ses.geometry.gliding import from_gliding, to_gliding
 from jdet_ses.models import gliding, retinanet, s2anet
 from jdet_ses.runtime import jt
 
 CODERS = {"s2anet": s2anet.CODER, "gliding": gliding.CODER, **retinanet.CODERS}
-
-
-def objects(rng, *shape):
-    low, high = [0, 0, 5, 4, -np.pi / 4], [130, 100, 60, 35, 3 * np.pi / 4]
-    return rng.uniform(low, high, (*shape, 5)).astype(np.float32)
 
 
 def formula(name, a, g):

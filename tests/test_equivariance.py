@@ -4,10 +4,8 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from commands import as_json, mistake
+from commands import as_json, invoke, mistake
 
-from jdet_ses.cli import main
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.config.loading import load_config
 from jdet_ses.data.crops import CentreCrops, ObjectCrops
@@ -253,7 +251,7 @@ def test_the_bare_command_scores_every_image_and_draws(checkpoint, imagenet, tmp
     before = read_image(tmp_path / pictures["skew"])
 
     arguments = ["equivariance", checkpoint, "--data", imagenet, "--images", 1, "--seed", 1]
-    again = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    again = invoke(*arguments)
     assert again.exit_code == 0 and "seed 1" in again.stdout and "reflection" in again.stdout
     assert not np.array_equal(read_image(tmp_path / pictures["skew"]), before)
 

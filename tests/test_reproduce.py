@@ -6,8 +6,8 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import commands
 import pytest
-from click.testing import CliRunner
 
 from jdet_ses.data.images import read_image
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
@@ -48,8 +48,7 @@ def dota(tmp_path):
 def invoke(tmp_path):
     def run(*arguments, status=0):
         fixed = ["--out", tmp_path / "out", "--budget", "small", "--set", "train.steps=2"]
-        arguments = list(map(str, [*fixed, *arguments]))
-        result = CliRunner().invoke(COMMAND, arguments, catch_exceptions=False)
+        result = commands.invoke(*fixed, *arguments, command=COMMAND)
         assert result.exit_code == status, result.stderr
         return result
 

@@ -56,13 +56,14 @@ def equivariance(
 
     pictures = {name: str(path) for name, path in picture_paths(out).items()}
 
-    from jdet_ses.engine.equivariance import example_comparisons, measure_equivariance
+    from jdet_ses.engine.equivariance import example_comparisons, measure, plan_trials
     from jdet_ses.engine.predict import load
 
     trained = load(checkpoint, overrides)
+    plan = plan_trials(trained, data, images, seed)
     # The pictures come first, so that a folder that cannot be written wastes no long measurement.
-    write_mask_pictures(out, example_comparisons(trained, data, images, seed), str(checkpoint))
-    score = measure_equivariance(trained, data, images, seed)
+    write_mask_pictures(out, example_comparisons(trained, plan), str(checkpoint))
+    score = measure(trained, plan)
     rows = [(name, f"{aemd:.4f}") for name, aemd in score.aemd.items()]
     table = format_table([("transformation", "AEMD"), *rows])
     text = f"{table}\nProtocol: {score.images:,} images; {score.protocol}\nPictures: {out}"

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 from loky import cpu_count
 from tqdm import tqdm
@@ -16,12 +17,22 @@ from jdet_ses.geometry.transforms import RANGES, TRANSFORMATIONS
 from jdet_ses.metrics.equivariance import Comparison, EquivarianceScore
 
 
+class Plan(NamedTuple):
+    crops: Crops
+    trials: list[Trial]
+    seed: int
+
+
 def measure_equivariance(
     trained: Trained, root: Path, images: int = 5000, seed: int = 0
 ) -> EquivarianceScore:
     """AEMD on this many validation images, or on all if there are fewer."""
-    crops, trials = _plan(trained, root, images, seed)
-    trials.sort(key=lambda trial: trial.index)  # so that each scene is decoded once
+    return measure(trained, plan_trials(trained, root, images, seed))
+
+
+def measure(trained: Trained, plan: Plan) -> EquivarianceScore:
+    crops, seed = plan.crops, plan.seed
+    trials = sorted(plan.trials, key=lambda trial: trial.index)  # so each scene is decoded once
     terms: dict[str, list[float]] = {name: [] for name in TRANSFORMATIONS}
     with (
         ThreadPoolExecutor(cpu_count()) as pool,
@@ -40,18 +51,15 @@ def measure_equivariance(
     return EquivarianceScore(aemd, len(trials), protocol)
 
 
-def example_comparisons(
-    trained: Trained, root: Path, images: int = 5000, seed: int = 0
-) -> list[Comparison]:
+def example_comparisons(trained: Trained, plan: Plan) -> list[Comparison]:
     """Of the comparisons behind that score, those of the first image drawn for each stride."""
-    crops, trials = _plan(trained, root, images, seed)
-    first = {trial.stride: trial for trial in reversed(trials)}
+    first = {trial.stride: trial for trial in reversed(plan.trials)}
     chosen = [first[stride] for stride in sorted(first)]
-    batches = compare_masks(trained.model.backbone, chosen, crops.read)
+    batches = compare_masks(trained.model.backbone, chosen, plan.crops.read)
     return [comparison for batch in batches for comparison in batch]
 
 
-def _plan(trained: Trained, root: Path, images: int, seed: int) -> tuple[Crops, list[Trial]]:
+def plan_trials(trained: Trained, root: Path, images: int, seed: int) -> Plan:
     if images < 1:
         raise ValueError(f"AEMD needs at least one image, but images is {images}.")
     strides = sampling_strides(trained.model.backbone)
@@ -62,4 +70,4 @@ def _plan(trained: Trained, root: Path, images: int, seed: int) -> tuple[Crops, 
             "imagenet/san10 or imagenet/dcnv2_c."
         )
     crops = validation_crops(root, trained.config.data)
-    return crops, draw_trials(len(crops), images, crops.size, strides, seed)
+    return Plan(crops, draw_trials(len(crops), images, crops.size, strides, seed), seed)

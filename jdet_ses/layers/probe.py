@@ -1,10 +1,11 @@
 """Records where the sampling layers read, for the equivariance score."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
+from jdet_ses.ops.recorder import Recorder
 
 
 @dataclass(frozen=True)
@@ -21,22 +22,8 @@ class Sampling:
     read: Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
-_recordings: list[list[Sampling]] = []
-
-
-@contextmanager
-def recording() -> Iterator[list[Sampling]]:
-    """Collect the samplings of the layers that run in the block, in order."""
-    _recordings.append([])
-    try:
-        yield _recordings[-1]
-    finally:
-        _recordings.pop()
-
-
-def record(sampling: Sampling) -> None:
-    for samplings in _recordings:
-        samplings.append(sampling)
+_samplings = Recorder[Sampling]()
+recording, record = _samplings.recording, _samplings.record
 
 
 def window_offsets(size: int) -> np.ndarray:

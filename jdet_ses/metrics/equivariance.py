@@ -73,6 +73,6 @@ def earth_movers_distances(first: Masks, second: Masks) -> np.ndarray:
 
 
 def _signatures(masks: Masks) -> np.ndarray:
-    """(G, P, 3) rows of weight, x and y. Sums are made 1 again, as bfloat16 ones are not quite."""
-    weights = masks.weights / masks.weights.sum(axis=1, keepdims=True)
-    return np.concatenate([weights[..., None], masks.offsets], axis=2).astype(np.float32, order="C")
+    """(G, P, 3) rows of weight, x and y."""
+    rows = np.concatenate([masks.weights[..., None], masks.offsets], axis=2)
+    return rows.astype(np.float32, order="C")

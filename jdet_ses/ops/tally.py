@@ -1,20 +1,6 @@
 """Counts the multiply-adds of the convolutions and window averages that a block queues."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from jdet_ses.ops.recorder import Recorder
 
-_tallies: list[list[int]] = []
-
-
-@contextmanager
-def counting() -> Iterator[list[int]]:
-    _tallies.append([])
-    try:
-        yield _tallies[-1]
-    finally:
-        _tallies.pop()
-
-
-def record(multiply_adds: int) -> None:
-    for tally in _tallies:
-        tally.append(multiply_adds)
+_multiply_adds = Recorder[int]()
+counting, record = _multiply_adds.recording, _multiply_adds.record
