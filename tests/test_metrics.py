@@ -10,7 +10,7 @@ from jdet_ses.data.dota_labels import label_files, read_labels
 from jdet_ses.errors import DataError
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.metrics import matching
-from jdet_ses.metrics.classification import top_k_hits
+from jdet_ses.metrics.classification import outcomes_of
 from jdet_ses.metrics.detection import score_detections
 from jdet_ses.metrics.overlap import paired_iou
 from jdet_ses.structures import Annotations, ClassDetections
@@ -76,7 +76,7 @@ def test_a_detection_on_an_image_without_objects_is_false():
     assert score_detections(found, {"P1": labelled(A), "sea": labelled()}).map == 0.5
 
 
-def test_the_mean_is_over_classes_with_objects_that_count(caplog):
+def test_the_mean_is_over_classes_with_objects_that_count():
     truth = {
         "P1": labelled(A, name="Storage Tank"),
         "P2": labelled(A, B, name="plane"),
@@ -89,8 +89,9 @@ def test_the_mean_is_over_classes_with_objects_that_count(caplog):
         **dict.fromkeys(["ap", "ap75", "ap50_95", "ap50_area"], ap),
         "objects": {"plane": 2, "bridge": 0, "Storage Tank": 1, "van": 0},
         "protocol": score.protocol,
+        "unknown_classes": ["plane"],
+        "diagnosis": None,
     }
-    assert "labelled classes: plane, bridge" in caplog.text
 
 
 def test_without_objects_there_is_no_mean():
@@ -298,6 +299,10 @@ def test_real_detections_score_as_in_the_devkit(real_data):
     areas = {name: figures["ap_area"] for name, figures in devkit["classes"].items()}
     assert score.ap50_area == pytest.approx(areas, abs=1e-6)
     assert score.map50_area == pytest.approx(devkit["mAP_area"], abs=1e-6)
+
+
+def top_k_hits(logits, labels, k):
+    return np.count_nonzero(outcomes_of(logits, labels)[:, 2] <= k)
 
 
 def test_top_k_counts_labels_among_the_best():

@@ -7,12 +7,14 @@ import pytest
 from jdet_ses.data.images import read_image
 from jdet_ses.errors import DataError
 from jdet_ses.metrics.classification import ClassificationScore
+from jdet_ses.metrics.confusion import Confusion
 from jdet_ses.metrics.detection import DetectionScore, score_detections
+from jdet_ses.metrics.pairing import pair_up
 from jdet_ses.reports.colours import class_colour, hex_colour
 from jdet_ses.reports.pictures import draw_detections
 from jdet_ses.reports.plots import ap_chart, loss_curves
 from jdet_ses.reports.run_report import write_run_report
-from jdet_ses.reports.tables import format_score
+from jdet_ses.reports.tables import format_score, format_table
 from jdet_ses.structures import Annotations, Detections
 
 # Markup to a browser, and a syntax error to matplotlib's maths.
@@ -28,6 +30,7 @@ SCORE = DetectionScore(
     map50_area=0.2,
     ap50_area={"ship": 0.2, AWKWARD: None},
 )
+CONFUSION = Confusion.of(("ship", AWKWARD), np.array([0, 1]), np.array([0, 0]))
 
 
 def metrics_file(folder, losses, ending=""):
@@ -45,7 +48,7 @@ def square(left):
 
 
 def test_scores_name_their_protocol():
-    assert format_score(ClassificationScore(0.4525, 0.9, 1400, "centre crop")) == (
+    assert format_score(ClassificationScore(0.4525, 0.9, 1400, "centre crop", CONFUSION)) == (
         "Top-1 45.25%, top-5 90.00% on 1,400 images\nProtocol: centre crop"
     )
     lines = format_score(SCORE).splitlines()
@@ -106,8 +109,10 @@ def test_the_report_escapes_text_and_holds_its_images(tmp_path):
         title=AWKWARD,
         facts={AWKWARD: AWKWARD},
         curves={AWKWARD: metrics_file(tmp_path, [(step, 1 / step) for step in range(1, 250)])},
-        classification=ClassificationScore(0.5, 0.75, 4, "centre crop"),
+        classification=ClassificationScore(0.5, 0.75, 4, "centre crop", CONFUSION),
         detection=SCORE,
+        pairing=pair_up({}, {}),
+        images={},
         class_names=("ship", AWKWARD),
         pictures={AWKWARD: np.zeros((20, 30, 3), np.uint8)},
     )
@@ -119,9 +124,9 @@ def test_the_report_escapes_text_and_holds_its_images(tmp_path):
     assert "<th>AP50</th><th>AP75</th><th>AP50:95</th><th>AP50-area</th>" in html
     assert "<td>25.00%</td><td>10.00%</td><td>15.00%</td><td>20.00%</td>" in html
     assert "VOC2010" in html
-    images = [page.parent / source for source in re.findall(r'src="([^"]+)"', html)]
+    images = {page.parent / source for source in re.findall(r'(?:src|href)="([^"]+)"', html)}
     assert sorted(images) == sorted((page.parent / "report").iterdir())
-    assert [read_image(image).ndim for image in images] == [3, 3, 3]
+    assert [read_image(image).ndim for image in images if image.suffix != ".svg"] == [3] * 4
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -131,9 +136,16 @@ def test_a_report_with_nothing_to_show(tmp_path):
         title="Empty",
         facts={},
         curves={"finetune": metrics_file(tmp_path, [])},
-        classification=None,
+        classification=ClassificationScore(0, 0, 2, "centre crop", CONFUSION),
+        pairing=pair_up({}, {}),
+        images={},
         detection=score_detections({}, {}),
         class_names=(),
         pictures={},
     )
-    assert re.findall("<h2>(.*?)</h2>", page.read_text()) == ["Detection", "Training"]
+    assert "There are no labels" in page.read_text() and "Worst" not in page.read_text()
+
+
+def test_tables_line_up_wide_letters_and_spell_out_control_characters():
+    rows = [("船舶", "1"), ("e\u0301", "22"), ("\x1b[m", "3")]
+    assert format_table(rows).splitlines() == ["船舶     1", "e\u0301       22", r"\x1b[m   3"]

@@ -4,12 +4,11 @@ import safetensors.numpy
 
 from jdet_ses.config.loading import load_config
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.loader import ordered_batches
 from jdet_ses.engine.build import build_model
+from jdet_ses.engine.evaluate import classify_images, score_classifier
 from jdet_ses.engine.predict import ImageClassifier
 from jdet_ses.engine.weights import initialize
 from jdet_ses.errors import CheckpointError
-from jdet_ses.metrics.classification import top_k_hits
 
 
 def model_of(name, classes, *overrides):
@@ -74,7 +73,6 @@ def test_public_resnet50_classifies_imagenet(real_data, precision):
     images = ImageFolders(
         real_data, "imagenet_1k_sample", config.data, augment=False, class_names=synsets
     )
-    batches = ordered_batches(images, 25, workers=0)
-    hits = sum(top_k_hits(classifier.run(batch.images), batch.labels[:, 0], 1) for batch in batches)
-    print(f"top-1 in {model.backbone.dtype}: {hits} of {len(images)}")
-    assert hits / len(images) > 0.8
+    score = score_classifier(classifier, classify_images(classifier, images, range(len(images))))
+    print(f"top-1 in {model.backbone.dtype}: {score.top1} of {score.images}")
+    assert score.top1 > 0.8

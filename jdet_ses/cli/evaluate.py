@@ -1,26 +1,38 @@
 """`jdet-ses evaluate`."""
 
-import json
 from pathlib import Path
 
 import click
 
-from jdet_ses.cli import options
+from jdet_ses.cli import options, results
 
 
 @click.command()
 @click.argument("checkpoint", type=options.PATH)
 @options.data
+@results.out
 @options.overrides
 @options.as_json
-def evaluate(checkpoint: Path, data: Path, overrides: tuple[str, ...], as_json: bool) -> None:
+def evaluate(
+    checkpoint: Path, data: Path, out: Path | None, overrides: tuple[str, ...], as_json: bool
+) -> None:
     """Score a checkpoint on the validation split.
 
     A classifier gets top-1 and top-5, and a detector whole-scene AP, as from `score`.
     """
-    from jdet_ses.engine import evaluate as engine
-    from jdet_ses.engine.predict import load
-    from jdet_ses.reports.tables import format_score
+    from jdet_ses.engine.evaluate import evaluate_classifier, evaluate_detector
+    from jdet_ses.engine.predict import Detector, load
+    from jdet_ses.reports.close_ups import sources_of
+    from jdet_ses.reports.evaluation import write_classification_report, write_detection_report
 
-    score = engine.evaluate(load(checkpoint, overrides), data)
-    click.echo(json.dumps(score.as_json()) if as_json else format_score(score))
+    trained, title = load(checkpoint, overrides), f"{checkpoint} on {data}"
+    if out:  # so that a folder that cannot be made wastes no evaluation
+        out.mkdir(parents=True, exist_ok=True)
+    if isinstance(trained, Detector):
+        done = evaluate_detector(trained, data)
+        images = sources_of(done.scenes, trained.data, trained.radiometry)
+        page = out and write_detection_report(out, title, done.score, done.pairing, images)
+        results.echo(done.score, page, as_json)
+    else:
+        score = evaluate_classifier(trained, data)
+        results.echo(score, out and write_classification_report(out, title, score), as_json)

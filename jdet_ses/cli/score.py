@@ -1,11 +1,10 @@
 """`jdet-ses score`."""
 
-import json
 from pathlib import Path
 
 import click
 
-from jdet_ses.cli import options
+from jdet_ses.cli import options, results
 
 
 @click.command()
@@ -14,22 +13,37 @@ from jdet_ses.cli import options
     "--labels",
     type=options.PATH,
     required=True,
-    metavar="DIR",
-    help="The folder of DOTA label files, or the split that holds it as labelTxt.",
+    metavar="PATH",
+    help="The labels, in any format that `inspect` reads, or the split that holds them.",
+)
+@results.out
+@click.option(
+    "--images",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="The images for --out's pictures, if they are not beside the labels.",
 )
 @options.as_json
-def score(detections: Path, labels: Path, as_json: bool) -> None:
+def score(
+    detections: Path, labels: Path, out: Path | None, images: Path | None, as_json: bool
+) -> None:
     """Score Task1 files by the DOTA devkit's rules.
 
     DETECTIONS is a folder or zip of Task1_<class>.txt files on whole scenes. Beside the devkit's
     11-point AP50 come AP75, AP50:95 and the all-point (area) AP50.
     """
     from jdet_ses.data.detection_files import read_detections
-    from jdet_ses.data.dota_labels import label_files, read_labels
-    from jdet_ses.metrics.detection import score_detections
-    from jdet_ses.reports.tables import format_score
+    from jdet_ses.data.splits import read_annotations
+    from jdet_ses.metrics.detection import score_pairing
+    from jdet_ses.metrics.pairing import pair_up
 
-    folder = labels / "labelTxt" if (labels / "labelTxt").is_dir() else labels
-    truth = {image: read_labels(path) for image, path in label_files(folder).items()}
-    result = score_detections(read_detections(detections), truth)
-    click.echo(json.dumps(result.as_json()) if as_json else format_score(result))
+    truth = read_annotations(labels)
+    pairing = pair_up(read_detections(detections), truth)
+    result, page = score_pairing(pairing), None
+    if out:
+        from jdet_ses.reports.close_ups import sources_near
+        from jdet_ses.reports.evaluation import write_detection_report
+
+        title, sources = f"{detections} against {labels}", sources_near(labels, images)
+        page = write_detection_report(out, title, result, pairing, sources)
+    results.echo(result, page, as_json)

@@ -1,60 +1,102 @@
-"""Scores of trained models on their validation splits."""
+"""Scores of trained models on their validation splits.
+
+`classify_images` and `detect_scenes` run a model on any part of a split. `score_classifier` and
+`score_detector` take those parts joined together.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from loky import cpu_count
 from tqdm import tqdm
 
-from jdet_ses.config.data import DotaConfig, ImageNetConfig
+from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.datasets import validation_images
 from jdet_ses.data.detection_files import by_class
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.loader import ordered_batches
 from jdet_ses.data.splits import read_split
+from jdet_ses.data.subset import Subset
 from jdet_ses.engine.predict import Detector, ImageClassifier
 from jdet_ses.engine.train import loader_workers
-from jdet_ses.metrics.classification import ClassificationScore, top_k_hits
-from jdet_ses.metrics.detection import DetectionScore, score_detections
-from jdet_ses.structures import ClassDetections, Detections, Scene
+from jdet_ses.metrics.classification import ClassificationScore, outcomes_of, score_outcomes
+from jdet_ses.metrics.detection import DetectionScore, score_pairing
+from jdet_ses.metrics.pairing import Pairing, pair_up
+from jdet_ses.structures import Detections, Scene
 
 _BATCH_SIZE = 32
+_PIXELS_AT_ONCE = _BATCH_SIZE * 384**2
+
+
+@dataclass(frozen=True)
+class DetectorResults:
+    """A detector's score, and what a report on it needs."""
+
+    score: DetectionScore
+    pairing: Pairing
+    scenes: Sequence[Scene]
+    found: Mapping[str, Detections]
 
 
 def evaluate(
     trained: Detector | ImageClassifier, root: Path
 ) -> ClassificationScore | DetectionScore:
-    data = trained.config.data
-    if isinstance(trained, ImageClassifier):
-        assert isinstance(data, ImageNetConfig)
-        return score_classifier(trained, validation_images(root, data, trained.class_names))
-    assert isinstance(data, DotaConfig)
-    scenes = read_split(root, data.val_split)
-    found = detect_all(trained, {scene.name: scene.image for scene in scenes})
-    return score_scenes(by_class(found, trained.class_names), scenes)
+    if isinstance(trained, Detector):
+        return evaluate_detector(trained, root).score
+    return evaluate_classifier(trained, root)
 
 
-def score_classifier(classifier: ImageClassifier, images: ImageFolders) -> ClassificationScore:
+def evaluate_classifier(classifier: ImageClassifier, root: Path) -> ClassificationScore:
     data = classifier.config.data
     assert isinstance(data, ImageNetConfig)
-    workers = loader_workers(classifier.config.train.workers)
-    top1 = top5 = 0
-    with tqdm(desc="Classifying", total=len(images), unit="image", mininterval=1) as bar:
-        for batch in ordered_batches(images, _BATCH_SIZE, workers):
-            logits, labels = classifier.run(batch.images), batch.labels[:, 0]
-            top1 += top_k_hits(logits, labels, 1)
-            top5 += top_k_hits(logits, labels, 5)
-            bar.update(len(labels))
+    images = validation_images(root, data, classifier.class_names)
+    return score_classifier(classifier, classify_images(classifier, images, range(len(images))))
+
+
+def evaluate_detector(detector: Detector, root: Path) -> DetectorResults:
+    scenes = read_split(root, detector.data.val_split)
+    return score_detector(detector, detect_scenes(detector, scenes), scenes)
+
+
+def classify_images(
+    classifier: ImageClassifier, images: ImageFolders, indices: Sequence[int]
+) -> np.ndarray:
+    """A row of `outcomes_of` for each of these images."""
+    data = classifier.config.data
+    assert isinstance(data, ImageNetConfig)
+    # The checkpoint's setting was made for another machine.
+    workers = min(loader_workers(classifier.config.train.workers), cpu_count())
+    batch_size = min(max(_PIXELS_AT_ONCE // data.image_size**2, 1), _BATCH_SIZE)
+    outcomes = [np.empty((0, 3), int)]
+    with tqdm(desc="Classifying", total=len(indices), unit="image", mininterval=1) as bar:
+        for batch in ordered_batches(Subset(images, indices), batch_size, workers):
+            outcomes.append(outcomes_of(classifier.run(batch.images), batch.labels[:, 0]))
+            bar.update(len(batch.images))
+    return np.concatenate(outcomes)
+
+
+def score_classifier(classifier: ImageClassifier, outcomes: np.ndarray) -> ClassificationScore:
+    data = classifier.config.data
+    assert isinstance(data, ImageNetConfig)
     protocol = (
         f"{len(classifier.class_names)} classes; one {data.image_size} px centre crop, "
         f"with the short side resized to {round(data.image_size / data.test_crop)}"
     )
-    return ClassificationScore(top1 / len(images), top5 / len(images), len(images), protocol)
+    return score_outcomes(outcomes, classifier.class_names, protocol)
 
 
-def detect_all(detector: Detector, images: Mapping[str, Path]) -> dict[str, Detections]:
-    progress = tqdm(images.items(), desc="Detecting", unit="scene", mininterval=1)
-    return {name: detector.predict(path) for name, path in progress}
+def detect_scenes(detector: Detector, scenes: Sequence[Scene]) -> dict[str, Detections]:
+    progress = tqdm(scenes, desc="Detecting", unit="scene", mininterval=1)
+    return {scene.name: detector.predict(scene.image, scene.window) for scene in progress}
 
 
-def score_scenes(found: Mapping[str, ClassDetections], scenes: Sequence[Scene]) -> DetectionScore:
-    return score_detections(found, {scene.name: scene.annotations for scene in scenes})
+def score_detector(
+    detector: Detector, found: Mapping[str, Detections], scenes: Sequence[Scene]
+) -> DetectorResults:
+    """`found` may be in any order: tied scores rank in the order of `scenes`."""
+    found = {scene.name: found[scene.name] for scene in scenes}
+    truth = {scene.name: scene.annotations for scene in scenes}
+    pairing = pair_up(by_class(found, detector.class_names), truth)
+    return DetectorResults(score_pairing(pairing), pairing, scenes, found)

@@ -53,10 +53,10 @@ def as_csv(table: Comparison) -> str:
     heading, *rows = table.paired().rows
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*heading, "Quoted", "Notes"])
+    writer.writerow(map(_csv, [*heading, "Quoted", "Notes"]))
     for cells, row in zip(rows, table.rows, strict=True):
         notes = [*(() if row.quoted else table.warnings), *row.notes, *table.notes]
-        writer.writerow([*cells, "yes" if row.quoted else "no", " ".join(notes)])
+        writer.writerow(map(_csv, [*cells, "yes" if row.quoted else "no", " ".join(notes)]))
     return text.getvalue()
 
 
@@ -101,6 +101,11 @@ def _padded(grid: Grid) -> list[list[str]]:
         ]
         for cells in grid.rows
     ]
+
+
+def _csv(text: str) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    return f"'{text}" if re.match(r"\s*[=@]|\s*[+-](?![\d.,%]*$)", text) else text
 
 
 def _markdown(text: str) -> str:

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.reports.colours import Colour, hex_colour
+from jdet_ses.reports.lettering import add_legend
 
 ASPECT_RATIOS = (1, 2, 3, 5, 10)
 
@@ -49,7 +50,7 @@ def side_by_side(
         axes.set_title(view, size=10, parse_math=False)
     if legend:
         lines = [Line2D([], [], color=hex_colour(colour), lw=3) for colour in legend.values()]
-        figure.legend(lines, list(legend), loc="outside right center", frameon=False)
+        add_legend(figure, lines, list(legend), loc="outside right center")
     return figure
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from jdet_ses.reports.colours import TRUTH_COLOUR, Colour, class_colour
 from jdet_ses.structures import Annotations, Detections
 
+LONGEST_SIDE = 1600
+
 # OpenCV draws at fractions of a pixel from integers with this many fraction bits.
 _SHIFT = 4
 # Corners further out than this would overflow those integers.
@@ -17,7 +19,7 @@ def draw_detections(
     found: Detections,
     truth: Annotations | None = None,
     min_score: float = 0.3,
-    max_side: int = 1600,
+    max_side: int = LONGEST_SIDE,
 ) -> np.ndarray:
     """A copy of the (H, W, 3) uint8 image, shrunk to fit `max_side`, with outlines.
 
@@ -31,16 +33,18 @@ def draw_detections(
     for index in np.argsort(found.scores):
         if found.scores[index] >= min_score:
             colour = class_colour(int(found.labels[index]))
-            _outline(picture, found.polygons[index] * scale, colour, thickness=2)
+            draw_outlines(picture, found.polygons[[index]] * scale, colour, thickness=2)
     if truth is not None:
         traced = picture.copy()
-        for polygon in truth.polygons:
-            _outline(traced, polygon * scale, TRUTH_COLOUR, thickness=1)
+        draw_outlines(traced, truth.polygons * scale, TRUTH_COLOUR, thickness=1)
         picture = cv2.addWeighted(traced, 0.6, picture, 0.4, 0)
     return picture
 
 
-def _outline(picture: np.ndarray, polygon: np.ndarray, colour: Colour, thickness: int) -> None:
-    if (np.abs(polygon) < _REACH).all():
-        corners = np.round(polygon.reshape(4, 2) * (1 << _SHIFT)).astype(np.int32)
-        cv2.polylines(picture, [corners], True, colour, thickness, cv2.LINE_AA, _SHIFT)
+def draw_outlines(
+    picture: np.ndarray, polygons: np.ndarray, colour: Colour, thickness: int
+) -> None:
+    """(N, 8) polygons, in place."""
+    drawable = polygons[(np.abs(polygons) < _REACH).all(axis=1)]
+    corners = np.round(drawable.reshape(-1, 4, 2) * (1 << _SHIFT)).astype(np.int32)
+    cv2.polylines(picture, list(corners), True, colour, thickness, cv2.LINE_AA, _SHIFT)

@@ -2,10 +2,12 @@
 
 import json
 import logging
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -14,6 +16,7 @@ from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 from jdet_ses.metrics.detection import DetectionScore
 from jdet_ses.reports.colours import class_colour, hex_colour
+from jdet_ses.reports.lettering import add_legend, choose_fonts, short, spell_out_missing_letters
 from jdet_ses.reports.tables import percent
 
 log = logging.getLogger(__name__)
@@ -45,9 +48,7 @@ def loss_curves(metrics: Path, title: str) -> Figure:
         if len(steps) > _CURVE_POINTS:
             losses.plot(steps, values, color=colour, alpha=0.2, linewidth=0.6)
         lines += losses.plot(_means(steps), _means(values), color=colour, marker=marker)
-    legend = losses.legend(lines, [""] * len(lines), loc="upper right", frameon=False)
-    for text, (name, _, _) in zip(legend.get_texts(), curves, strict=True):
-        text.set(text=name, parse_math=False)
+    add_legend(losses, lines, [name for name, _, _ in curves], loc="upper right")
     losses.set(xlabel="step", ylabel="loss", ylim=(0, None))
 
     rates.plot(steps, [rate for _, rate, _ in rows], color="black", marker=marker)
@@ -79,7 +80,7 @@ def ap_chart(score: DetectionScore, class_names: Sequence[str] = ()) -> Figure:
         values = np.array([by_class[name] for name in score.ap], float)
         axes.plot(values, rows, marker, color="black", markerfacecolor="white", ms=5, label=label)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    axes.set_yticks(rows, list(score.ap), parse_math=False)
+    axes.set_yticks(rows, list(map(short, score.ap)), parse_math=False)
     if score.map is not None:
         axes.axvline(score.map, color="grey", linestyle="--", linewidth=1, zorder=0)
     axes.set(xlabel="AP50 (bars)", xlim=(0, 1.1), ylim=(len(rows) - 0.4, -0.7))
@@ -90,7 +91,15 @@ def ap_chart(score: DetectionScore, class_names: Sequence[str] = ()) -> Figure:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with replacing(path) as scratch:
+    """An SVG keeps its text as text. Any other format spells out the letters that no font has."""
+    if not choose_fonts(figure) and path.suffix != ".svg":
+        spell_out_missing_letters(figure)
+    with (
+        replacing(path) as scratch,
+        rc_context({"svg.fonttype": "none"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # an SVG's viewer sets those
         figure.savefig(scratch, dpi=120)
 
 

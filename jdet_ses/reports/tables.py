@@ -1,5 +1,6 @@
 """Scores as text for the terminal."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from jdet_ses.metrics.classification import ClassificationScore
@@ -44,6 +45,11 @@ def ap_notes(score: DetectionScore) -> list[str]:
     ]
     if None in score.ap.values():
         notes.append("n/a: no object that counts, so not in the mean.")
+    if score.unknown_classes:
+        names = ", ".join(map(printable, score.unknown_classes))
+        notes.append(f"Labelled, but not a class of the detector or its files, so AP 0: {names}.")
+    if score.diagnosis:
+        notes.append(f"Why mAP is {'n/a' if score.map is None else 0}: {score.diagnosis.message}")
     return notes
 
 
@@ -53,7 +59,26 @@ def percent(fraction: float | None) -> str:
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:
     """Columns lined up: the first to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - _width(cell))
+        return gap + cell if column else cell + gap
+
+    return "\n".join("  ".join(padded(*place) for place in enumerate(row)) for row in cells)
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name cannot steer a terminal or break an SVG."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells: two for an East Asian letter, and none for a combining accent."""
+    if text.isascii():
+        return len(text)
+    spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)

@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.datasets import training_set, validation_images
-from jdet_ses.data.images import image_files, read_image
+from jdet_ses.data.images import image_files
+from jdet_ses.data.rasters import read_overview
 from jdet_ses.data.splits import read_split
 from jdet_ses.errors import DataError
 from jdet_ses.reproduce.runs import Run
@@ -23,7 +24,8 @@ from jdet_ses.structures import Scene
 IMAGENET = {"train": 1_281_167, "val": 50_000}
 DOTA = {"train": 1411, "val": 458, "test": 937}
 
-_MOST_THREADS = 8  # Each holds a whole scene in memory.
+_MOST_THREADS = 8  # Each may hold a whole scene in memory.
+_THUMBNAIL = 256
 
 
 @dataclass(frozen=True)
@@ -127,8 +129,8 @@ def decode_all(images: Iterable[Path]) -> None:
     paths = sorted(images)
     pool = ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS))
     try:
-        shapes = pool.map(lambda path: read_image(path).shape, paths)
-        for _ in tqdm(shapes, "Checking images", len(paths), unit="image", delay=1):
+        scales = pool.map(lambda path: read_overview(path, _THUMBNAIL)[1], paths)
+        for _ in tqdm(scales, "Checking images", len(paths), unit="image", delay=1):
             pass
     finally:
         pool.shutdown(cancel_futures=True)

@@ -71,7 +71,7 @@ def _detections(
     for model, run in runs.items():
         detector = load(run.folder.checkpoint)
         assert isinstance(detector, Detector)
-        found = [detector.predict(view.image) for view in views]
+        found = [detector.predict(view.source.image, view.source.window) for view in views]
         pictures[model] = {
             view.caption: draw_detections(view.image, objects, view.objects, _MIN_SCORE)
             for view, objects in zip(views, found, strict=True)

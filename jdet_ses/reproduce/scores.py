@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
+from tqdm import tqdm
 
 from jdet_ses.data.detection_files import by_class, write_detections
 from jdet_ses.engine.run_folder import init_digest
@@ -68,7 +69,7 @@ def make_result(run: Run, task: Task, data: Data, settings: Settings) -> Result:
 
 def _evaluate(run: Run, task: Task, data: Data, settings: Settings) -> dict[str, Any]:
     from jdet_ses.engine.equivariance import measure_equivariance  # imports Jittor
-    from jdet_ses.engine.evaluate import detect_all, evaluate
+    from jdet_ses.engine.evaluate import evaluate
     from jdet_ses.engine.predict import Detector, load
 
     trained = load(run.folder.checkpoint, [f"train.workers={run.config.train.workers}"])
@@ -80,6 +81,7 @@ def _evaluate(run: Run, task: Task, data: Data, settings: Settings) -> dict[str,
             return measure_equivariance(trained, data.root(run), images).as_json()
         case "submission":
             assert isinstance(trained, Detector)
-            found = detect_all(trained, {path.stem: path for path in data.test(run, True).images})
+            paths = tqdm(data.test(run, True).images, "Detecting", unit="scene", mininterval=1)
+            found = {path.stem: trained.predict(path) for path in paths}
             write_detections(submission_path(run), by_class(found, trained.class_names))
             return {"detections": sum(map(len, found.values()))}

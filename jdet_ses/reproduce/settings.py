@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
 from pydantic import Field, PositiveInt
 
 from jdet_ses.config.section import Section
+from jdet_ses.config.yaml_files import read_yaml
 from jdet_ses.runner.fingerprints import digest
 
 BUDGETS = Path(__file__).with_name("budgets")
@@ -30,7 +30,7 @@ class Budget(Section):
 
 
 def load_budget(name: str) -> Budget:
-    return Budget(name=name, **yaml.safe_load((BUDGETS / f"{name}.yaml").read_bytes()))
+    return Budget(name=name, **read_yaml(BUDGETS / f"{name}.yaml"))
 
 
 @dataclass(frozen=True)

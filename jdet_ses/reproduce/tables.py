@@ -4,10 +4,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal, Self
 
-import yaml
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from jdet_ses.config.section import Section
+from jdet_ses.config.yaml_files import read_yaml
 from jdet_ses.data.dota_labels import DOTA_CLASSES
 from jdet_ses.errors import ConfigError
 
@@ -97,10 +97,8 @@ def load_tables(name: str) -> dict[str, Table]:
 
 def _read(path: Path) -> Table:
     try:
-        # This loader leaves every value as text, so 17.70 keeps its zero and `no` stays a word.
-        return Table.model_validate(yaml.load(path.read_bytes(), yaml.BaseLoader))
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{path} is not valid YAML: {error}") from error
+        # Every value is text, so 17.70 keeps its zero and `no` stays a word.
+        return Table.model_validate(read_yaml(path, as_text=True))
     except ValidationError as error:
         problem = error.errors()[0]
         place = f" {'.'.join(map(str, problem['loc']))}:" if problem["loc"] else ""

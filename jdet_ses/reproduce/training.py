@@ -5,7 +5,6 @@ from pathlib import Path
 
 from jdet_ses.data.datasets import training_set
 from jdet_ses.engine.checkpoint import RunState
-from jdet_ses.errors import ConfigError
 from jdet_ses.files import replacing
 from jdet_ses.reproduce.data import Data
 from jdet_ses.reproduce.memory import release
@@ -17,11 +16,7 @@ def check_starting_weights(runs: Iterable[Run], data: Data) -> None:
     checked = set()
     for run in runs:
         model, source = run.config.model, run.config.train.init
-        if source is None and getattr(model, "freeze", False):
-            raise ConfigError(
-                f"{run.source} would freeze random weights, because train.init is not set. Set "
-                "it, or train from scratch with --set finetune.model.freeze=false."
-            )
+        run.config.check_frozen_weights(run.source, "finetune.")
         key = architecture(run.config).model.backbone.model_dump_json(), source
         if source is None or run.pretraining or key in checked:
             continue

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from jdet_ses.data.dota_labels import class_key
-from jdet_ses.data.images import read_image
 from jdet_ses.geometry.boxes import polygons_to_boxes
+from jdet_ses.reports.close_ups import Source
 from jdet_ses.structures import Annotations, Scene
 
 SIDE = 512
@@ -20,8 +21,12 @@ class View:
     """A window on a scene, with the scene's objects in the window's pixels."""
 
     caption: str
-    image: np.ndarray
+    source: Source
     objects: Annotations | None
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return self.source.read(SIDE)[0]
 
 
 def crowded_views(scenes: Sequence[Scene], classes: Sequence[str]) -> list[View]:
@@ -31,19 +36,16 @@ def crowded_views(scenes: Sequence[Scene], classes: Sequence[str]) -> list[View]
         scene = max(scenes, key=lambda scene: len(_boxes(scene, name)))
         centres = _boxes(scene, name)[:, :2]
         middle = centres[np.abs(centres - np.median(centres, axis=0)).sum(axis=1).argmin()]
-        image, origin = _window(read_image(scene.image), middle)
+        source, origin = _window(Source(scene.image, scene.window), middle)
         objects = replace(scene.annotations, polygons=scene.annotations.polygons - origin)
-        views.append(View(f"{name} in {scene.name}", image, objects))
+        views.append(View(f"{name} in {scene.name}", source, objects))
     return views
 
 
 def central_views(images: Sequence[Path], count: int) -> list[View]:
     """The middles of unlabelled scenes, spread evenly through their list."""
-    views = []
-    for path in images[:: max(len(images) // count, 1)][:count]:
-        image = read_image(path)
-        views.append(View(path.stem, _window(image, np.array(image.shape[1::-1]) / 2)[0], None))
-    return views
+    chosen = images[:: max(len(images) // count, 1)][:count]
+    return [View(path.stem, _window(Source(path), None)[0], None) for path in chosen]
 
 
 def typical_objects(scenes: Sequence[Scene], classes: Sequence[str], longest: float) -> list[View]:
@@ -59,9 +61,9 @@ def typical_objects(scenes: Sequence[Scene], classes: Sequence[str], longest: fl
         if not found:
             continue
         scene, index, box = sorted(found, key=lambda item: item[2][2] / item[2][3])[len(found) // 2]
-        image, origin = _window(read_image(scene.image), box[:2])
+        source, origin = _window(Source(scene.image, scene.window), box[:2])
         only = Annotations(scene.annotations.polygons[[index]] - origin, (name,), np.zeros(1, int))
-        views.append(View(f"{name} in {scene.name}, {box[2] / box[3]:.1f}:1", image, only))
+        views.append(View(f"{name} in {scene.name}, {box[2] / box[3]:.1f}:1", source, only))
     return views
 
 
@@ -88,8 +90,7 @@ def _boxes(scene: Scene, name: str) -> np.ndarray:
     return polygons_to_boxes(scene.annotations.polygons[_indices(scene, name)])
 
 
-def _window(image: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The square round a point, moved inside the image, and its origin as an (8,) offset."""
-    last = np.maximum(np.array(image.shape[1::-1]) - SIDE, 0)
-    left, top = np.clip(np.round(centre - SIDE / 2), 0, last).astype(int)
-    return image[top : top + SIDE, left : left + SIDE].copy(), np.tile((left, top), 4)
+def _window(scene: Source, centre: np.ndarray | None) -> tuple[Source, np.ndarray]:
+    """The square round a point or the middle, and its origin in the scene as an (8,) offset."""
+    square = scene.square(centre, SIDE)
+    return scene.part(square), np.tile(square[:2], 4)

@@ -13,12 +13,10 @@ from jdet_ses.config.experiment import Recipe
 from jdet_ses.config.loading import with_init
 from jdet_ses.data.datasets import training_set, validation_images
 from jdet_ses.data.detection_files import by_class, write_detections
-from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.images import read_image
 from jdet_ses.data.splits import read_split
 from jdet_ses.engine.run_folder import RunFolder
 from jdet_ses.files import replacing
-from jdet_ses.reports.pictures import draw_detections
+from jdet_ses.reports.close_ups import Source, scene_picture, sources_of
 from jdet_ses.reports.run_report import write_run_report
 from jdet_ses.reports.tables import format_score
 from jdet_ses.runner.fingerprints import digest, images_digest, scenes_digest
@@ -62,7 +60,7 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
         "Pretraining": f"{pretrained.steps:,} steps in {pretrained.seconds:,.0f} s on {imagenet}",
         "Finetuning": f"{finetuned.steps:,} steps in {finetuned.seconds:,.0f} s on {dota}",
     }
-    report = _evaluate(runs, val_images, scenes, facts, out)
+    report = _evaluate(runs, imagenet, dota, facts, out)
     report |= {"data": str(dota.resolve()), "digest": inputs}
     with replacing(summary) as scratch:
         scratch.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
@@ -71,22 +69,22 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
 
 def _evaluate(
     runs: Mapping[str, RunFolder],
-    images: ImageFolders,
-    scenes: Sequence[Scene],
+    imagenet: Path,
+    dota: Path,
     facts: Mapping[str, str],
     out: Path,
 ) -> dict[str, Any]:
-    from jdet_ses.engine.evaluate import detect_all, score_classifier, score_scenes
+    from jdet_ses.engine.evaluate import evaluate_classifier, evaluate_detector
     from jdet_ses.engine.predict import Detector, ImageClassifier, load
 
     checkpoint = runs["finetune"].checkpoint
     classifier, detector = load(runs["pretrain"].checkpoint), load(checkpoint)
     assert isinstance(classifier, ImageClassifier) and isinstance(detector, Detector)
-    classification = score_classifier(classifier, images)
-    found = detect_all(detector, {scene.name: scene.image for scene in scenes})
-    grouped = by_class(found, detector.class_names)
-    detection = score_scenes(grouped, scenes)
-    write_detections(out / "detections.zip", grouped)
+    classification = evaluate_classifier(classifier, imagenet)
+    results = evaluate_detector(detector, dota)
+    detection = results.score
+    images = sources_of(results.scenes, detector.data, detector.radiometry)
+    write_detections(out / "detections.zip", by_class(results.found, detector.class_names))
     page = write_run_report(
         out,
         title=f"jdet_ses run: {out.name}",
@@ -94,8 +92,10 @@ def _evaluate(
         curves={stage: folder.metrics for stage, folder in runs.items()},
         classification=classification,
         detection=detection,
+        pairing=results.pairing,
+        images=images,
         class_names=detector.class_names,
-        pictures=_pictures(found, scenes),
+        pictures=_pictures(results.found, results.scenes, images),
     )
     return {
         "top1": classification.top1,
@@ -108,10 +108,12 @@ def _evaluate(
     }
 
 
-def _pictures(found: Mapping[str, Detections], scenes: Sequence[Scene]) -> dict[str, np.ndarray]:
+def _pictures(
+    found: Mapping[str, Detections], scenes: Sequence[Scene], images: Mapping[str, Source]
+) -> dict[str, np.ndarray]:
     """Scenes spread evenly through the split, not chosen for how they look."""
     chosen = scenes[:: max(len(scenes) // _PICTURES, 1)][:_PICTURES]
     return {
-        scene.name: draw_detections(read_image(scene.image), found[scene.name], scene.annotations)
+        scene.name: scene_picture(images[scene.name], found[scene.name], scene.annotations)
         for scene in chosen
     }
