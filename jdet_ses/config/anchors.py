@@ -7,6 +7,8 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from jdet_ses.config.section import Section, Share
 
+_MAX_SHAPES = 1024
+
 
 class AnchorsConfig(Section):
     """One anchor on each cell for each scale, ratio and angle. The defaults are A²S-Det's."""
@@ -17,6 +19,12 @@ class AnchorsConfig(Section):
     )
     ratios: tuple[PositiveFloat, ...] = Field(default=(1, 3, 5), min_length=1)  # w / h, at one area
     angles: tuple[float, ...] = Field(default=(60, 30, 0, -30, -60, -90), min_length=1)  # degrees
+
+    @model_validator(mode="after")
+    def _not_too_many(self) -> Self:
+        if (count := len(self.scales) * len(self.ratios) * len(self.angles)) > _MAX_SHAPES:
+            raise ValueError(f"{count:,} anchors on each cell are over the limit of {_MAX_SHAPES}")
+        return self
 
     @property
     def shapes(self) -> tuple[tuple[float, float, float], ...]:

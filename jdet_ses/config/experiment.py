@@ -5,9 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
+from jdet_ses.config.limits import check_model, check_scenes
 from jdet_ses.config.model import ModelConfig
 from jdet_ses.config.section import Section
 from jdet_ses.config.train import TrainConfig
+from jdet_ses.errors import ConfigError
 
 
 class Config(Section):
@@ -21,6 +23,24 @@ class Config(Section):
         if self.data.kind != needed:
             raise ValueError(f"model.kind {self.model.kind} needs data.kind {needed}")
         return self
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        check_model(self.model)
+        if isinstance(self.data, DotaConfig):
+            check_scenes(self.data)
+        return self
+
+    def check_frozen_weights(self, name: str = "The config", prefix: str = "") -> None:
+        """Refuse to train with random weights frozen. `prefix` is that of its keys in --set.
+
+        It is no validator, since `--init` and a recipe's first stage supply the weights later.
+        """
+        if not self.train.init and getattr(self.model, "freeze", False):
+            raise ConfigError(
+                f"{name} would freeze random weights, because train.init is not set. Set it to "
+                f"pretrained weights, or train from scratch with --set {prefix}model.freeze=false."
+            )
 
 
 class GeneratedConfig(Section):

@@ -1,6 +1,7 @@
 """Reads configs and recipes from YAML, with `extends` parents and `key=value` overrides."""
 
 import difflib
+import reprlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,9 @@ from jdet_ses.errors import ConfigError
 from jdet_ses.files import shipped_dir
 
 SHIPPED = shipped_dir("configs")
+
+_MAX_PARENTS = 16
+_PROBLEMS_SHOWN = 10
 
 Tree = dict[str, Any]
 Kind = TypeVar("Kind", bound=Section)
@@ -64,12 +68,19 @@ class _Loader:
         try:
             return kind.model_validate(tree)
         except ValidationError as error:
-            problems = (self._describe(name, tree, problem) for problem in error.errors())
-            raise ConfigError("\n".join(dict.fromkeys(problems))) from error
+            first = error.errors()[:_PROBLEMS_SHOWN]
+            lines = list(dict.fromkeys(self._describe(name, tree, problem) for problem in first))
+            if rest := error.error_count() - len(first):
+                lines.append(f"There are {rest:,} more problems.")
+            raise ConfigError("\n".join(lines)) from error
 
     def _read(self, path: Path, prefix: Key, children: tuple[Path, ...]) -> Tree:
         if path.resolve() in children:
             raise ConfigError(f"{path} extends itself. Remove one `extends` from the loop.")
+        if len(children) > _MAX_PARENTS:
+            raise ConfigError(
+                f"{children[0]} has over {_MAX_PARENTS} ancestors. Join some of them."
+            )
         tree, lines = read_document(path)
         if not isinstance(tree, dict):
             raise ConfigError(f"{path} must hold keys such as `model:`, `data:` and `train:`.")
@@ -79,6 +90,7 @@ class _Loader:
 
     def _extend(self, tree: Tree, path: Path, prefix: Key, children: tuple[Path, ...]) -> Tree:
         """Resolve `extends` at the top of a file, and in a recipe's stages."""
+        tree = dict(tree)  # the other stage may be an alias of this one
         for stage in ("pretrain", "finetune"):
             if not prefix and isinstance(tree.get(stage), dict):
                 tree[stage] = self._extend(tree[stage], path, (stage,), children)
@@ -115,7 +127,7 @@ class _Loader:
             remedy = f"Did you mean {close[0]}?" if close else "See docs/configs.md for the keys."
             return f"{place}: unknown key {dotted}. {remedy}"
         message = problem["msg"].removeprefix("Value error, ")
-        got = "" if isinstance(node, dict) else f", but is {node!r}"
+        got = "" if isinstance(node, dict) else f", but is {reprlib.repr(node)}"
         return f"{place}: {dotted + ': ' if dotted else ''}{message}{got}."
 
 

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
 from jdet_ses.config.anchors import AdaptiveConfig, AnchorsConfig, AssignerConfig
 from jdet_ses.config.backbone import BackboneConfig
 from jdet_ses.config.section import Section, Share, Width
+
+Count = Annotated[int, Field(gt=0, le=100_000)]
 
 
 class ClassifierConfig(Section):
@@ -26,7 +28,7 @@ class DetectorConfig(Section):
     min_score: Share = 0.05
     nms_iou: Share = 0.1  # within a tile
     merge_iou: Share = 0.1  # between tiles
-    max_detections: PositiveInt = 2000  # in a tile
+    max_detections: Count = 2000  # in a tile
 
 
 class S2ANetConfig(DetectorConfig):
@@ -36,7 +38,7 @@ class S2ANetConfig(DetectorConfig):
 
 class RetinaNetConfig(DetectorConfig):
     kind: Literal["retinanet"]
-    tower_depth: PositiveInt = 4
+    tower_depth: int = Field(4, gt=0, le=64)
     anchors: AnchorsConfig = AnchorsConfig()
     assigner: AssignerConfig = AdaptiveConfig(kind="adaptive")
     coder: Literal["cr3", "plain"] = "cr3"
@@ -46,9 +48,9 @@ class GlidingConfig(DetectorConfig):
     kind: Literal["gliding"]
     anchor_scale: PositiveFloat = 8.0  # a square anchor's side, in strides
     border_anchors: bool = True  # whether those that cross a tile's border are trained on
-    candidates: PositiveInt = 1200  # anchors from each level, before NMS
-    proposals: PositiveInt = 600  # in a tile, after it
-    sampled_rois: int = Field(512, ge=4)  # trained on in a tile
+    candidates: Count = 1200  # anchors from each level, before NMS
+    proposals: Count = 600  # in a tile, after it
+    sampled_rois: int = Field(512, ge=4, le=100_000)  # trained on in a tile
     head_width: Width = 1024
     upright_nms_iou: Share | None = None  # a first NMS within a tile, on upright boxes
     nms_across_classes: bool = False

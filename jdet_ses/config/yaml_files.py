@@ -74,13 +74,13 @@ class _Loader(yaml.SafeLoader):
         super().__init__(content)
         self.as_text = as_text
         self.depth = self.deepest = self.size = 0
-        self.extents: dict[yaml.Node | None, tuple[int, int]] = {}  # size and height
+        self.extents: dict[object, tuple[int, int]] = {}  # size and height
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         plain = self.as_text and kind is yaml.ScalarNode and value != "<<"
         return self.DEFAULT_SCALAR_TAG if plain else super().resolve(kind, value, implicit)
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
             node = super().compose_node(parent, index)

@@ -12,12 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from jdet_ses.config.data import Radiometry
 from jdet_ses.config.experiment import Config
+from jdet_ses.config.limits import least_parameters
 from jdet_ses.errors import CheckpointError
 from jdet_ses.files import replacing
 
 FORMAT_VERSION = 2
 _READABLE = ("1", "2")  # format 1 lacks the fields of `RunState` that have defaults
 _VERSION_KEY, _RUN_KEY = "jdet_ses.format", "jdet_ses.run"
+_MAX_FILE_BYTES, _MAX_HEADER_BYTES = 16 << 30, 2 << 20
 
 Arrays = dict[str, np.ndarray]
 
@@ -71,33 +73,68 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
 def read_weights(path: Path) -> tuple[RunState | None, Arrays]:
     """Any safetensors file's arrays, and its run if it is one of our checkpoints."""
+    _check_size(path)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            run = _run_in(file.metadata() or {}, path)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    # NumPy raises the others, for a dtype or a shape that it cannot hold.
+    except (safetensors.SafetensorError, TypeError, ValueError, AttributeError) as error:
+        raise _unreadable(path, str(error)) from error
+    if run is not None:
+        _check_model(run, under(tensors, "model."), path)
+    return run, tensors
+
+
+def _check_size(path: Path) -> None:
     if not path.is_file():
         hint = f"Pass {path / 'last.safetensors'}." if path.is_dir() else "Check the path."
         raise CheckpointError(f"{path} is not a file. {hint}")
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError) as error:
+    if path.stat().st_size > _MAX_FILE_BYTES:
         raise CheckpointError(
-            f"{path} cannot be read as safetensors ({error}). It may be cut short, or be a "
-            "pickle such as .pth, which is never opened. Use a whole float32 .safetensors file."
-        ) from error
+            f"{path} is over the limit of {_MAX_FILE_BYTES >> 30} GB for weights. Check the path."
+        )
+    with path.open("rb") as file:
+        if int.from_bytes(file.read(8), "little") > _MAX_HEADER_BYTES:
+            raise _unreadable(path, f"its header is over the limit of {_MAX_HEADER_BYTES >> 20} MB")
+
+
+def _unreadable(path: Path, cause: str) -> CheckpointError:
+    return CheckpointError(
+        f"{path} cannot be read as safetensors ({cause[:200]}). It may be cut short, or be a "
+        "pickle such as .pth, which is never opened. Use a whole float32 .safetensors file."
+    )
+
+
+def _run_in(metadata: Mapping[str, str], path: Path) -> RunState | None:
     if _VERSION_KEY not in metadata:
-        return None, tensors
+        return None
     if metadata[_VERSION_KEY] not in _READABLE:
         raise CheckpointError(
-            f"{path} has checkpoint format {metadata[_VERSION_KEY]}, and this release reads "
+            f"{path} has checkpoint format {metadata[_VERSION_KEY][:20]}, and this release reads "
             f"formats up to {FORMAT_VERSION}. Upgrade jdet_ses."
         )
     try:
-        return RunState.model_validate_json(metadata.get(_RUN_KEY, "")), tensors
+        return RunState.model_validate_json(metadata.get(_RUN_KEY, ""))
     except ValidationError as error:
         problem = error.errors()[0]
         raise CheckpointError(
             f"{path}: its config is not understood ({'.'.join(map(str, problem['loc']))}: "
             f"{problem['msg']}). If a later release wrote it, upgrade jdet_ses."
         ) from error
+
+
+def _check_model(run: RunState, weights: Arrays, path: Path) -> None:
+    """A model is built before it is filled, so a small file must not ask for a huge one."""
+    names, remedy = run.class_names, "The file is damaged or was edited. Get another copy."
+    if not 0 < len(set(names)) == len(names) or any("\0" in name for name in names):
+        raise CheckpointError(f"{path}: its class names are absent, repeated or not text. {remedy}")
+    needed = least_parameters(run.config.model, len(names))
+    if needed > (held := sum(array.size for array in weights.values())):
+        raise CheckpointError(
+            f"{path}: its config describes a model of at least {needed:,} parameters, but it "
+            f"holds {held:,}. {remedy}"
+        )
 
 
 def under(named: Mapping[str, Any], prefix: str) -> dict[str, Any]:

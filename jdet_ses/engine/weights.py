@@ -16,6 +16,7 @@ from jdet_ses.runtime import jt
 log = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_FILE = "model.safetensors"
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".pkl", ".bin", ".ckpt")
 
 
@@ -79,16 +80,25 @@ def initialize(model: Model, source: str, class_names: Sequence[str]) -> list[st
 
 
 def _resolve(source: str) -> Path:
+    """The one place that downloads: a repository's model.safetensors, into the hub's own cache."""
+    if "://" in source:
+        raise CheckpointError(
+            f"{source} is a URL, and those are never fetched. Download the file and pass its "
+            "path, or pass a Hugging Face name such as timm/resnet50.tv_in1k."
+        )
     path = Path(source)
     if path.exists() or path.suffix in _FILE_SUFFIXES or not _HUB_NAME.fullmatch(source):
         return path
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        return Path(hf_hub_download(source, "model.safetensors"))
+        if isinstance(cached := try_to_load_from_cache(source, _HUB_FILE), str):
+            return Path(cached)
+        log.info("Downloading %s from the Hugging Face repository %s.", _HUB_FILE, source)
+        return Path(hf_hub_download(source, _HUB_FILE))
     except Exception as error:  # the hub's client raises its HTTP library's errors too
         raise CheckpointError(
-            f"{source} is not a file, and Hugging Face gave no model.safetensors for it "
+            f"{source} is not a file, and Hugging Face gave no {_HUB_FILE} for it "
             f"({str(error).strip().partition(chr(10))[0]}). Check the name, or download the file "
             "and pass its path."
         ) from error
