@@ -241,6 +241,12 @@ def test_namesakes_in_different_folders_keep_their_own_images(tmp_path):
     assert found == [("north-1", "north", ()), ("south-1", "south", ("ship",))]
 
 
+def test_accents_match_however_they_are_stored(tmp_path):
+    shape = {"label": "pe\u0301niche", "shape_type": "Rectangle ", "points": [[0, 0], [9, 9]]}
+    make(tmp_path, {"e\u0301te\u0301.png": IMAGE, "\xe9t\xe9.json": {"shapes": [shape]}})
+    assert read_split(tmp_path, "all")[0].annotations.names == ("p\xe9niche",)
+
+
 def test_an_image_that_was_never_labelled_is_left_out_with_a_warning(tmp_path, caplog):
     make(tmp_path, {"a.xml": XML, "a.png": IMAGE, "b.png": IMAGE})
     assert split_names(tmp_path, "all") == [["a"]]

@@ -10,6 +10,7 @@ from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
 from jdet_ses.data.formats.listing import Listing, bare_split_word, listed_path, split_word
 from jdet_ses.data.formats.table import FORMATS
 from jdet_ses.data.label_checks import report
+from jdet_ses.data.text_records import folded
 from jdet_ses.errors import DataError
 
 EXPECTED = (
@@ -48,7 +49,7 @@ def with_images(catalog: Catalog) -> Catalog:
     if not all(entry.image for entry in entries):
         stems = defaultdict(list)
         for image in listing.images:
-            stems[image.stem.casefold()].append(image)
+            stems[folded(image.stem)].append(image)
         known = set(listing.images)
         entries = [
             e if e.image else replace(e, image=_image(e, stems, known, listing)) for e in entries
@@ -125,7 +126,7 @@ def _image(
     if entry.listed_as and (image := entry.file.parent / listed) in known:
         return image
     split = split_word(entry.split or "")
-    images = stems.get(stem.casefold(), [])
+    images = stems.get(folded(stem), [])
     if entry.home:
         images = [
             image for image in images if image.parts[: len(entry.home.parts)] == entry.home.parts
@@ -166,24 +167,25 @@ def _unlabelled(entries: list[Entry], listing: Listing) -> list[Entry]:
         if entry.image:
             splits[entry.image.parent].add(entry.split)
     homes = {entry.home: entry.split for entry in entries}
-    extra = []
-    for image in listing.images:
+
+    def split_of(image: Path) -> str | None:
         folder = image.parent
-        wanted = folder in splits or folder.name.lower() == "images" or (entries and not splits)
-        if wanted and image not in used and image.is_relative_to(listing.folder):
-            if folder.parent in homes:
-                split = homes[folder.parent]
-            elif (
-                folder not in splits
-                and folder.parent.parent == listing.folder != folder.parent
-                and folder.name == "images"
-            ):
-                split = folder.parent.name
-            else:
-                split = (
-                    listing.split_of(image)
-                    if len(splits.get(folder, ())) != 1
-                    else min(splits[folder])
-                )
-            extra.append(Entry(image.stem, None, None, split, image))
+        if folder.parent in homes:
+            return homes[folder.parent]
+        if len(splits.get(folder, ())) == 1:
+            return next(iter(splits[folder]))
+        parts = folder.relative_to(listing.folder).parts
+        return parts[0] if parts[1:] == ("images",) else listing.split_of(image)
+
+    extra = [
+        Entry(image.stem, None, None, split_of(image), image)
+        for image in listing.images
+        if image not in used
+        and image.is_relative_to(listing.folder)
+        and (
+            image.parent in splits
+            or image.parent.name.lower() == "images"
+            or (entries and not splits)
+        )
+    ]
     return extra if entries else _with_own_split(extra, listing.path)

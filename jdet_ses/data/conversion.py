@@ -10,6 +10,7 @@ from jdet_ses.data.catalog import find_labels, no_labels
 from jdet_ses.data.dota_labels import label_files, writable_class, write_labels
 from jdet_ses.data.formats.entries import Entry
 from jdet_ses.data.set_checks import other_formats
+from jdet_ses.data.text_records import is_plain
 from jdet_ses.errors import DataError
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def _by_file_name(entries: list[Entry]) -> dict[str, Entry]:
     for group in splits.values():
         for entry in group.values():
             name = f"{entry.split}-{entry.name}" if len(group) > 1 else entry.name
-            plain = name.isprintable() and "/" not in name and name[:1] not in ("", ".")
+            plain = is_plain(name) and "/" not in name and name[:1] not in ("", ".")
             if not plain or len(os.fsencode(name)) > _LONGEST_NAME or name in named:
                 raise DataError(
                     f"{entry.file}: the image {entry.listed_as or name!r:.80} cannot give its name "

@@ -101,7 +101,7 @@ def read_xml(path: Path) -> Node:
     class Builder(TreeBuilder):
         depth = 0
 
-        def start(self, tag: str, attrs: dict[str, str]) -> Any:  # type: ignore[override]
+        def start(self, tag: str, attrs: dict[str, str]) -> Any:
             node: Any = super().start(tag.rpartition("}")[2], attrs)
             node.line = expat.CurrentLineNumber
             self.depth += 1

@@ -9,7 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from jdet_ses.data.documents import read_bytes
-from jdet_ses.data.text_records import finite_numbers, is_hidden, is_number, read_records
+from jdet_ses.data.text_records import (
+    finite_numbers,
+    folded,
+    is_hidden,
+    is_number,
+    is_plain,
+    read_records,
+)
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 from jdet_ses.structures import Annotations
@@ -95,7 +102,7 @@ def writable_class(name: str) -> str:
 
 def class_key(name: str) -> str:
     """What all spellings of one class share: neither case nor a space for a hyphen counts."""
-    return hyphenated(name).casefold()
+    return folded(hyphenated(name))
 
 
 def order_classes(names: Iterable[str]) -> tuple[str, ...]:
@@ -159,7 +166,7 @@ def _class_and_flag(ending: str) -> tuple[str, int]:
         )
 
     name = " ".join(words)
-    if _has_stray_number(words) or "," in name or ";" in name or not name.isprintable():
+    if _has_stray_number(words) or "," in name or ";" in name or not is_plain(name):
         raise ValueError(
             f"expected a class and a flag after 8 coordinates, found {ending!r:.80}. Remove any "
             "extra column. In a class name, join numbers with hyphens and leave out commas, "

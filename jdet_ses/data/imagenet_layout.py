@@ -62,12 +62,12 @@ def _answers(home: Path, split: str) -> dict[str, str]:
 def _kaggle_answers(file: Path) -> Iterator[tuple[str, str]]:
     """Rows are `image,synset x1 y1 x2 y2 …`, and all of an image's boxes have one synset."""
     for number, line in enumerate(text_lines(read_bytes(file), str(file)), 1):
-        words = re.findall(r"""[^\s,;|"']+""", line)
-        if len(words) > 1 and re.fullmatch(r"n\d+", words[1]):
-            yield words[0], words[1]
-        elif words and re.search(r"_\d+$", words[0]):
+        image, synset = re.search(r"\bILSVRC\w+", line), re.search(r"\bn\d{8}\b", line)
+        if image and synset:
+            yield image[0], synset[0]
+        elif image or synset:
             raise DataError(
-                f"{file}:{number}: expected an image and then a synset, such as n01440764. "
+                f"{file}:{number}: expected an ILSVRC image and a synset, such as n01440764. "
                 "Download the file again."
             )
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,9 +25,11 @@ _HEAP = (None, "train", "trainval")
 def read_split(root: Path, split: str) -> list[Scene]:
     """The scenes of one split, in order of name. At most the images' headers are read."""
     catalog = with_images(find_labels(root))
-    if split not in ("train", "val") or not needs_holdout(catalog):
+    if (side := split_word(split)) not in ("train", "val") or not needs_holdout(catalog):
+        if split == "train" and {entry.split for entry in catalog.entries} == {"train"}:
+            log.info("%s has no val split. To have one held out, train on %s.", root, root / split)
         return _scenes(_entries_of(catalog, split), catalog)
-    entries = [entry for entry in catalog.entries if _word(entry) in _HEAP]
+    entries = _pooled(entry for entry in catalog.entries if _word(entry) in _HEAP)
     train, val = hold_out(_scenes(entries, catalog), entries)
     if val:
         what = "strips of images" if any(scene.window for scene in val) else "images"
@@ -35,13 +37,13 @@ def read_split(root: Path, split: str) -> list[Scene]:
         log.info(
             "%s has no val split: held out %d %s, with %d objects.", root, len(val), what, objects
         )
-    elif split == "val":
+    elif side == "val":
         raise DataError(
             f"{root}: has no val split, and too little to hold one out: that takes two labelled "
             f"scenes, or one of {LEAST_SIDE} pixels with objects apart. Label more, or score the "
             "training images with --set data.val_split=all."
         )
-    return train if split == "train" else val
+    return train if side == "train" else val
 
 
 def read_annotations(path: Path) -> dict[str, Annotations]:
@@ -62,9 +64,9 @@ def read_annotations(path: Path) -> dict[str, Annotations]:
 
 
 def needs_holdout(catalog: Catalog) -> bool:
-    """Whether all the labels are in one heap. DOTA's ROOT/train is always trained on whole."""
+    """Whether all the labels are in one heap. A split's folder in DOTA's layout is used whole."""
     labelled = [entry for entry in catalog.entries if entry.read]
-    if catalog.format == "dota" and any(e.home and e.split == "train" for e in labelled):
+    if catalog.format == "dota" and any(e.home and e.split for e in labelled):
         return False
     return bool(labelled) and all(_word(e) in _HEAP for e in labelled)
 
@@ -80,8 +82,7 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
     labelled = [entry for entry in entries if entry.read]
     if split == EVERYTHING:
         wanted = {entry.split for entry in labelled or entries}
-        once = {(entry.name, entry.image): entry for entry in entries if entry.split in wanted}
-        return _named_by_split(list(once.values()))
+        return _pooled(entry for entry in entries if entry.split in wanted)
     word = bare_split_word(split)
     stand_ins = {"train": ("train", "trainval", None), "val": ("val", "test")}.get(
         split, (word or split,)
@@ -95,7 +96,7 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
             return [entry for entry in entries if entry.split in names and entry.name not in held]
     names = {entry.split for entry in entries if entry.split}
     remedy = "Choose among them with data.train_splits and data.val_split; `all` is every image."
-    if names == {"train"} and split == "val":
+    if names == {"train"} and split == "val" and catalog.format == "dota":
         remedy = f"Add one, or train on {root / 'train'} to have a fifth of it held out."
     raise DataError(
         f"{root / split if root.is_dir() else f'{root}: {split}'}: no such folder or split. The "
@@ -103,8 +104,9 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
     )
 
 
-def _named_by_split(entries: list[Entry]) -> list[Entry]:
-    """Each split may number its images from 1, and a scene's name must be its own."""
+def _pooled(several: Iterable[Entry]) -> list[Entry]:
+    """Several splits' images, once each. Namesakes take their split's name too."""
+    entries = {(entry.name, entry.image): entry for entry in several}.values()
     counts = Counter(entry.name for entry in entries)
     return [replace(e, name=f"{e.split}-{e.name}") if counts[e.name] > 1 else e for e in entries]
 

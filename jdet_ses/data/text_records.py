@@ -4,6 +4,7 @@ import csv
 import logging
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -110,7 +111,7 @@ def finite_numbers(fields: Sequence[str]) -> list[float]:
         raise ValueError(f"{bad!r:.60} is not a number. Write a plain number{hint}.") from None
     if not math.isfinite(sum(numbers)):
         bad = max(fields, key=lambda cell: (math.isnan(float(cell)), abs(float(cell))))
-        raise ValueError(f"{bad!r} is not a finite number. Correct or remove the line.")
+        raise ValueError(f"{bad!r} is not a finite number. Correct or remove it.")
     return numbers
 
 
@@ -120,6 +121,16 @@ def is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def folded(name: str) -> str:
+    """What all spellings of a name share, whatever their case and however accents are stored."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is free of control characters. Persian and emoji need the two joiners."""
+    return text.replace("\u200c", "").replace("\u200d", "").isprintable()
 
 
 def is_hidden(path: PurePath) -> bool:

@@ -1,5 +1,6 @@
 """What every format's reader gives: an entry for each image, and its labels on demand."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jdet_ses.data.formats.shapes import enclosing_quad
+from jdet_ses.data.text_records import is_plain
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Annotations
 
@@ -125,11 +127,11 @@ def _class_name(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     name = " ".join(str(value).split()) if isinstance(value, str | int) else ""
-    if not name or not name.isprintable():
+    if not name or not is_plain(name):
         raise ValueError(
             f"the class is {value!r:.60}. Give the object a name without control characters."
         )
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 def _flag(value: object) -> int:

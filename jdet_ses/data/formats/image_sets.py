@@ -7,7 +7,7 @@ from pathlib import Path
 from jdet_ses.data.documents import read_bytes
 from jdet_ses.data.formats.entries import Entry, Labels, Problem
 from jdet_ses.data.formats.listing import Listing, listed_path
-from jdet_ses.data.text_records import text_lines
+from jdet_ses.data.text_records import folded, text_lines
 
 _LISTS = ("train", "val", "test", "trainval")
 
@@ -28,12 +28,12 @@ def listed_entries(
         return [Entry(f.stem, f, partial(read, f), listing.split_of(f)) for f in files]
 
     # HRSC2016 has each file twice: in FullDataSet, and in Train or Test.
-    by_name = {file.stem.casefold(): file for file in reversed(files)}
+    by_name = {folded(file.stem): file for file in reversed(files)}
     entries, listed = [], set()
     for split, source in lists.items():
         for number, line in enumerate(text_lines(read_bytes(source), str(source)), 1):
             path = listed_path(line.strip(' \t",;'))
-            file = by_name.get(path.name.casefold()) or by_name.get(path.stem.casefold())
+            file = by_name.get(folded(path.name)) or by_name.get(folded(path.stem))
             if file and (split, file) not in listed:
                 listed.add((split, file))
                 entries.append(Entry(file.stem, file, partial(read, file), split))

@@ -14,6 +14,7 @@ from jdet_ses.data.formats.shapes import box_between, pairs, turned_box
 _KEYS = (b'"shapes"', b'"imagePath"')
 # X-AnyLabeling stores the corners of a `rotation` already turned.
 _OUTLINES = ("polygon", "rectangle", "rotation", "quadrilateral", "oriented_rectangle")
+_NOT_BOXES = ("point", "points", "line", "linestrip", "cuboid")
 
 
 def find(listing: Listing) -> list[Entry]:
@@ -29,9 +30,9 @@ def _read(file: Path, labels: Labels) -> None:
     labels.claim_size(document.get("imageWidth"), document.get("imageHeight"))
     for number, shape in enumerate(objects_in(document, "shapes", file), 1):
         with labels.at(f"{file}: shape {number}"):
-            kind = shape.get("shape_type") or "polygon"
+            kind = (shape.get("shape_type") or "polygon").strip().lower()
             if (points := _points(kind, shape["points"])) is None:
-                labels.skip(str(kind))
+                labels.skip(kind)
             else:
                 flags = shape.get("flags") or {}
                 labels.add(points, shape["label"], shape.get("difficult") or flags.get("difficult"))
@@ -46,4 +47,6 @@ def _points(kind: str, listed: list[Any]) -> np.ndarray | None:
     if kind == "circle":
         diameter = 2 * float(np.hypot(*(points[1] - points[0])))
         return turned_box(points[0, 0], points[0, 1], diameter, diameter, 0)
+    if kind not in (*_OUTLINES, *_NOT_BOXES):
+        raise ValueError(f"{kind!r:.40} is no known shape_type. Correct or remove the shape.")
     return points if kind in _OUTLINES else None

@@ -14,6 +14,7 @@ from jdet_ses.data.formats.entries import BAD_LABEL, NOT_A_BOX, Entry, Labels, P
 from jdet_ses.data.formats.layers import Layer, read_layers
 from jdet_ses.data.formats.listing import Listing, split_word
 from jdet_ses.data.raster_files import RasterInfo, raster_info
+from jdet_ses.data.text_records import folded
 from jdet_ses.errors import DataError
 
 _CLASS_COLUMNS = ("class", "classname", "label", "labelname", "category", "categoryname", "type")
@@ -50,14 +51,14 @@ def overlay(listing: Listing, files: list[Path], whole: bool) -> list[Entry]:
         )
     stems: dict[str, list[Path]] = {}
     for image in rasters:
-        stems.setdefault(image.stem.casefold(), []).append(image)
+        stems.setdefault(folded(image.stem), []).append(image)
     layers = _labelling([layer for file in files for layer in read_layers(file)], listing.problems)
-    shared = [layer for layer in layers if layer.file.stem.casefold() not in stems]
+    shared = [layer for layer in layers if folded(layer.file.stem) not in stems]
     extents: dict[str | None, shapely.STRtree] = {}
     found: dict[Path, list[tuple[_Objects, np.ndarray]]] = {}
     images = list(rasters)
     for layer in layers:
-        own = stems.get(layer.file.stem.casefold())
+        own = stems.get(folded(layer.file.stem))
         # ships.shp and planes.shp name their classes; tile_1.geojson and train.geojson do not.
         by_name = len(shared) > 1 and not own and not re.search(r"\d", layer.name)
         name = layer.name if by_name and not split_word(layer.name) else _ONE_CLASS

@@ -18,7 +18,7 @@ from jdet_ses.data.formats.dota import NOT_LABELS
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.listing import Listing, listed_path
 from jdet_ses.data.formats.shapes import turned_box
-from jdet_ses.data.text_records import finite_numbers, scan_records, text_lines
+from jdet_ses.data.text_records import finite_numbers, folded, scan_records, text_lines
 from jdet_ses.errors import ConfigError, DataError
 
 _CLASSES_KEY = re.compile(rb"""(?m)(^|[{,\xbf\xfe\r])\s*["']?(names|nc)["']?\s*:""")
@@ -56,7 +56,7 @@ def _described(file: Path) -> list[Entry]:
     sources = {
         s: paths for s, paths in sources.items() if s == "train" or paths != sources.get("train")
     }
-    entries = []
+    entries: list[Entry] = []
     for split, paths in sources.items():
         for path in paths:
             if path.exists():
@@ -84,14 +84,14 @@ def _entries(source: Path, split: str, names: Names) -> Iterator[Entry]:
         folder: _swapped(folder, "images", "labels") for folder in {i.parent for i in images}
     }
     files = {
-        (folder, file.stem.casefold()): file
+        (folder, folded(file.stem)): file
         for folder, twin in folders.items()
         for file in (*folder.glob("*.[tT][xX][tT]"), *twin.glob("*.[tT][xX][tT]"))
         if not file.name.startswith(".")
     }
     labelled = bool(files)
     for image in images:
-        file = files.pop((image.parent, image.stem.casefold()), None)
+        file = files.pop((image.parent, folded(image.stem)), None)
         found = image if image.is_file() else None
         read = partial(_read, file, found, names) if labelled else None
         yield Entry(
@@ -111,13 +111,13 @@ def _undescribed(listing: Listing) -> list[Entry]:
             folders.add(file.parent)
     if not folders:
         return []
-    images = {(image.parent.resolve(), image.stem.casefold()): image for image in listing.images}
+    images = {(image.parent.resolve(), folded(image.stem)): image for image in listing.images}
     entries = []
     for folder in sorted(folders):
         names = _names_near(folder.resolve())
         homes = _swapped(folder.resolve(), "labels", "images").resolve(), folder.resolve()
         for file in (file for file in files if file.parent == folder):
-            image = next(filter(None, (images.get((h, file.stem.casefold())) for h in homes)), None)
+            image = next(filter(None, (images.get((h, folded(file.stem))) for h in homes)), None)
             read = partial(_read, file, image, names)
             entries.append(
                 Entry(file.stem, file, read, listing.split_of(file), image, home=homes[0])
