@@ -46,7 +46,8 @@ YAML = {
     "tag": ("a: !!bool maybe", ":1: 'maybe' is not a valid bool"),
     "code": ("a: !!python/object/apply:os.getcwd []", ":1: not valid YAML"),
     "list as key": ("? [a]\n: 1", ":1: a key must be"),
-    "tab": ("a:\n\tb: 1", ":2: not valid YAML"),
+    "tab": ("a:\n\tb: 1", ":2: not valid YAML.*the tab with spaces"),
+    "no-break space": ("a:\xa0b\nc: 1", ":2: not valid YAML.*the no-break space"),
     "binary": ("a: \0", " is not valid YAML.*UTF-8"),
 }
 
@@ -54,7 +55,7 @@ YAML = {
 @pytest.mark.parametrize("case", YAML)
 def test_bad_yaml_is_refused_by_line(tmp_path, case):
     text, message = YAML[case]
-    (tmp_path / "a.yaml").write_text(text)
+    (tmp_path / "a.yaml").write_bytes(text.encode())
     with pytest.raises(ConfigError, match=rf"a\.yaml{message}"):
         read_yaml(tmp_path / "a.yaml")
 
@@ -168,7 +169,7 @@ def test_hostile_files_are_refused_under_a_memory_cap(tmp_path):
         write(path := tmp_path / f"{index}.safetensors")
         expected[path] = message
     for index, (text, _) in enumerate(YAML.values()):
-        (path := tmp_path / f"{index}.yaml").write_text(text)
+        (path := tmp_path / f"{index}.yaml").write_bytes(text.encode())
         expected[path] = path.name
     command = [sys.executable, "-c", CAPPED, *expected]
     result = subprocess.run(command, capture_output=True, text=True)

@@ -12,6 +12,11 @@ from jdet_ses.errors import ConfigError
 MAX_SIZE = 256 * 1024
 MAX_DEPTH = 32
 _MAX_DIGITS = 100  # longer integers take quadratic time to convert
+_LOOKALIKES = {
+    "\t": "the tab with spaces",
+    "\N{NO-BREAK SPACE}": "the no-break space with a plain one",
+    "\N{FULLWIDTH COLON}": "the full-width colon with a plain one and a space",
+}
 
 Key = tuple[str, ...]
 
@@ -54,12 +59,22 @@ def parse_yaml(content: bytes | str, source: str, as_text: bool = False) -> Docu
             raise ConfigError(f"{place}: {error.problem}") from error
         start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{start})" if error.context else ""
-        raise ConfigError(f"{place}: not valid YAML: {error.problem}{context}.") from error
+        raise ConfigError(
+            f"{place}: not valid YAML: {error.problem}{context}.{_hint(mark)}"
+        ) from error
     except yaml.reader.ReaderError as error:
         raise ConfigError(
             f"{source} is not valid YAML: {error.reason} at position {error.position}. "
             "Save it as UTF-8 text."
         ) from error
+
+
+def _hint(mark: Any) -> str:
+    """Names a character on the error's line, or the one before, that looks like YAML's own."""
+    nearby = (
+        "".join(mark.buffer.splitlines()[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
+    )
+    return next((f" Replace {what}." for odd, what in _LOOKALIKES.items() if odd in nearby), "")
 
 
 class _Refusal(yaml.MarkedYAMLError):
