@@ -11,8 +11,9 @@ from jdet_ses.metrics.confusion import Confusion
 from jdet_ses.metrics.detection import DetectionScore, score_detections
 from jdet_ses.metrics.pairing import pair_up
 from jdet_ses.reports.colours import class_colour, hex_colour
+from jdet_ses.reports.paper_figures import side_by_side
 from jdet_ses.reports.pictures import draw_detections
-from jdet_ses.reports.plots import ap_chart, loss_curves
+from jdet_ses.reports.plots import ap_chart, loss_curves, save_figure
 from jdet_ses.reports.run_report import write_run_report
 from jdet_ses.reports.tables import format_score, format_table
 from jdet_ses.structures import Annotations, Detections
@@ -149,3 +150,10 @@ def test_a_report_with_nothing_to_show(tmp_path):
 def test_tables_line_up_wide_letters_and_spell_out_control_characters():
     rows = [("船舶", "1"), ("e\u0301", "22"), ("\x1b[m", "3")]
     assert format_table(rows).splitlines() == ["船舶     1", "e\u0301       22", r"\x1b[m   3"]
+
+
+def test_a_figures_legend_keeps_names_as_text(tmp_path):
+    legend = dict.fromkeys(["_a", AWKWARD], class_colour(0))
+    figure = side_by_side("", {"model": {"view": np.zeros((9, 9, 3), np.uint8)}}, legend, "")
+    save_figure(figure, tmp_path / "a.png")
+    assert [text.get_text() for text in figure.legends[0].texts] == list(legend)

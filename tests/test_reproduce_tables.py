@@ -135,6 +135,13 @@ def test_a_wrong_table_file_is_refused(tmp_path, paper, change, message):
         table_runs(load_tables(str(tmp_path / "mine.yaml"))["mine"], paper)
 
 
+def test_a_spreadsheet_reads_no_label_as_a_formula():
+    labels = "=1+1", "+SES", "@a", "-1.5", "-"
+    table = Comparison("", (), tuple("abcde"), (), (), (ComparedRow(labels, (), (), True, ()),), ())
+    _, row = csv.reader(io.StringIO(as_csv(table)))
+    assert row[:5] == ["'=1+1", "'+SES", "'@a", "-1.5", "-"]
+
+
 @pytest.mark.parametrize("columns", [1, 16])
 def test_every_format_escapes_its_text_and_carries_the_notes(columns):
     awkward = '[S²] a_b|c & 5%, "d"'

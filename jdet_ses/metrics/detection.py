@@ -89,11 +89,11 @@ def score_pairing(pairing: Pairing) -> DetectionScore:
 def precision_envelopes(pairing: Pairing, threshold: float) -> dict[str, np.ndarray]:
     """By class with objects, each true detection's best precision at its recall or beyond."""
     true, false = pairing.verdicts(threshold)
-    labels, true = pairing.found.labels[true | false], true[true | false]
-    envelopes = {}
+    counted, envelopes = true | false, {}
     for label in np.flatnonzero(pairing.counts):
+        rows = pairing.rows_by_class[label]
         # Precision peaks at true detections, so the other points of the curve do not matter.
-        ranks = np.flatnonzero(true[labels == label]) + 1
+        ranks = np.flatnonzero(true[rows][counted[rows]]) + 1
         precision = np.arange(1, len(ranks) + 1) / ranks
         envelopes[pairing.class_names[label]] = np.maximum.accumulate(precision[::-1])[::-1]
     return envelopes

@@ -48,9 +48,11 @@ def diagnose(pairing: Pairing) -> Diagnosis:
         )
     if apart := _apart("class", pairing.class_names, found.labels, objects.labels):
         remedy = "Use the same names in both, or train on these classes."
+        if not pairing.unknown_classes:
+            remedy = "The objects' classes are known but never detected: train longer."
         return Diagnosis("no_shared_classes", f"{apart} {remedy}")
     if apart := _apart("image", pairing.image_names, found.images, objects.images):
-        remedy = "Check that each label file belongs to the image of its name."
+        remedy = "Check that each label file belongs to the image of its name, or train longer."
         return Diagnosis("no_shared_images", f"{apart} {remedy}")
     return _misplaced(pairing, objects)
 
@@ -67,8 +69,8 @@ def _misplaced(pairing: Pairing, objects: Shapes) -> Diagnosis:
         return Diagnosis(
             "wrong_classes",
             f"Every detection that covers an object ({len(rows):,}) has another class, such as "
-            f"{pairing.class_names[said]!r} on {pairing.class_names[labelled]!r}. Check the order "
-            "of the class names, or train longer.",
+            f"{pairing.class_names[said]!r} on {pairing.class_names[labelled]!r}. Within a class "
+            f"the best IoU is {best:.3f}. Check the order of the class names, or train longer.",
             best,
         )
     advice = "Train longer, or check that both are corners in the whole image's pixels."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 
 import numpy as np
@@ -57,10 +58,17 @@ class Pairing:
     ious: np.ndarray
     unknown_classes: tuple[str, ...]
 
-    @property
+    @cached_property
     def counts(self) -> np.ndarray:
         """Each class's objects, without the difficult ones."""
         return np.bincount(self.objects.labels[~self.difficult], minlength=len(self.class_names))
+
+    @cached_property
+    def rows_by_class(self) -> list[np.ndarray]:
+        """Each class's detections, best first."""
+        labels = self.found.labels
+        ends = np.cumsum(np.bincount(labels, minlength=len(self.class_names)))
+        return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
     def verdicts(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """(K,) masks of true and false detections. Those of difficult objects are neither."""
@@ -68,7 +76,9 @@ class Pairing:
         true, false = np.zeros(len(self.found), bool), np.ones(len(self.found), bool)
         ignored = self.difficult[self.matches[rows]]
         counted = rows[~ignored]
-        true[counted[np.unique(self.matches[counted], return_index=True)[1]]] = True
+        first = np.full(len(self.objects), len(self.found))
+        np.minimum.at(first, self.matches[counted], counted)
+        true[first[first < len(self.found)]] = True
         false[rows[ignored]] = False
         return true, false & ~true
 
@@ -93,20 +103,22 @@ def pair_up(detections: Mapping[str, ClassDetections], truth: Mapping[str, Annot
     images = (_image_ids(name, part, image_ids) for name, part in parts.items())
     labels = np.array([class_ids[name] for name in parts], int)
     scores = np.concatenate([np.empty(0), *(part.scores for part in parts.values())])
-    ranking = np.argsort(-scores, kind="stable")
     found = Shapes(
         np.concatenate([np.empty((0, 8)), *(part.polygons for part in parts.values())]),
         np.concatenate([np.empty(0, int), *images]),
         np.repeat(labels, [len(part.scores) for part in parts.values()]),
-    )[ranking]
+    )
+    matches, ious = found.closest(objects, MIN_IOU, same_class=True)
+    ranking = np.argsort(-scores, kind="stable")
     return Pairing(
         tuple(class_ids),
         tuple(image_ids),
         objects,
         difficult,
-        found,
+        found[ranking],
         scores[ranking],
-        *found.closest(objects, MIN_IOU, same_class=True),
+        matches[ranking],
+        ious[ranking],
         tuple(name for key, name in labelled.items() if key not in given),
     )
 

@@ -80,7 +80,10 @@ def _add_confusion(
     names = confusion.class_names
     page.heading("Confusion", 3)
     if len(names) > MOST_ROWS:
-        caption += ". The most confused classes have rows of their own, and the others share one"
+        caption += (
+            ". The most confused classes have rows of their own. The others share one, whose "
+            "diagonal cell includes the mistakes among them"
+        )
     page.chart(name, confusion_matrix(confusion, background=background), f"{caption}.")
     mix_ups = confusion.mix_ups[:_MIX_UPS].tolist()
     if rows := [(names[a], names[b], f"{count:,}") for a, b, count in mix_ups]:
