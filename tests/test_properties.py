@@ -5,9 +5,9 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from references import corners, greedy_nms
 
 from jdet_ses import ops
+from jdet_ses.doctor.references import corners, greedy_nms
 from jdet_ses.geometry.boxes import (
     boxes_to_polygons,
     enclosing_boxes,
