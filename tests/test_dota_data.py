@@ -11,8 +11,9 @@ import zstandard
 
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.data import tile_cache
-from jdet_ses.data.images import read_image, write_image
+from jdet_ses.data.images import write_image
 from jdet_ses.data.loader import collate
+from jdet_ses.data.rasters import open_scene
 from jdet_ses.data.splits import read_split
 from jdet_ses.data.tiles import DotaTiles
 from jdet_ses.errors import DataError
@@ -109,7 +110,7 @@ def test_empty_tiles(root, cache, mode, objects, stored):
     add_scene(root, "a", label(80), tiles=3)
     add_scene(root, "b", "")
     assert [len(sample.labels) for sample in epoch(load(root, empty_tiles=mode))] == objects
-    members = b"".join(archive.read_bytes() for archive in cache.rglob("*.zip"))
+    members = b"".join(archive.read_bytes() for archive in cache.rglob("*.tiles"))
     assert members.count(zstandard.FRAME_HEADER) == stored
 
 
@@ -148,7 +149,9 @@ def test_tile_emptied_by_rotation_is_replaced_or_else_left_upright(root):
 def test_only_changed_scenes_are_cut_again(root, cache, monkeypatch):
     opened = []
     monkeypatch.setattr(
-        tile_cache, "read_image", lambda path: opened.append(path.stem) or read_image(path)
+        tile_cache,
+        "open_scene",
+        lambda path, *rest: opened.append(path.stem) or open_scene(path, *rest),
     )
     for name in "abc":
         add_scene(root, name, label(5))
@@ -161,7 +164,7 @@ def test_only_changed_scenes_are_cut_again(root, cache, monkeypatch):
     (root / "train/labelTxt/a.txt").write_text(label(6))
     image = add_scene(root, "b", label(5), tiles=2, seed=1)
     first, second, _ = epoch(load(root))
-    assert sorted(opened) == ["a", "b"] and len(list(cache.rglob("*.zip"))) == 3
+    assert sorted(opened) == ["a", "b"] and len(list(cache.rglob("*.tiles"))) == 3
     assert first.polygons[0, 0] == 6
     np.testing.assert_array_equal(second.image, image[:, :64])
 
@@ -183,8 +186,21 @@ def test_interrupted_cut_is_not_taken_for_a_whole_one(root, cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(tile_cache, "cut_tiles", stop_after_one)
         load(root)
-    assert not list(cache.rglob("*.zip"))
+    assert not list(cache.rglob("*.tiles"))
     assert len(epoch(load(root))) == 2
+
+
+def test_a_cut_that_is_killed_is_done_again(root, cache):
+    add_scene(root, "a", label(5) + label(70), tiles=2)
+    script = (
+        "import os, sys, pathlib, jdet_ses.data.tiles as dota, jdet_ses.data.tile_cache as cache\n"
+        "cache.np.savez = lambda *_, **__: os.kill(os.getpid(), 9)\n"
+        "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
+        "dota.DotaTiles(pathlib.Path(sys.argv[1]), config)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, root]).returncode == -9
+    (unfinished,) = cache.rglob("*.tiles")
+    assert len(epoch(load(root))) == 2 and not unfinished.exists()
 
 
 def test_two_processes_share_the_cache(root, cache):
@@ -198,17 +214,21 @@ def test_two_processes_share_the_cache(root, cache):
     command = [sys.executable, "-c", script, root]
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
     assert [process.communicate()[0] for process in processes] == [b"40\n", b"40\n"]
-    assert len(list(cache.rglob("*.zip"))) == 20
+    assert len(list(cache.rglob("*.tiles"))) == 20
     assert len(epoch(load(root))) == 40
 
 
 def test_cache_faults_name_their_remedy(root, cache):
     add_scene(root, "a", label(5))
     dataset = load(root)
-    (archive,) = cache.rglob("*.zip")
-    archive.write_bytes(archive.read_bytes()[:100])
+    (archive,) = cache.rglob("*.tiles")
+    content = archive.read_bytes()
+    for damaged in (content[:900] + bytes(9) + content[909:], content[:100]):
+        archive.write_bytes(damaged)
+        with pytest.raises(DataError, match=r"damaged or gone.*Delete"):
+            epoch(dataset)
     with pytest.raises(DataError, match=r"damaged or gone.*Delete"):
-        epoch(dataset)
+        load(root)
 
     shutil.rmtree(cache)
     cache.touch()

@@ -1,7 +1,11 @@
+import struct
+import zlib
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from rasters import run_under_cap, write_empty_raster
 
 from jdet_ses.data.images import image_files, read_image, write_image
 from jdet_ses.errors import DataError
@@ -19,7 +23,8 @@ def test_lossless_formats_round_trip_as_rgb(tmp_path, suffix):
 
 @pytest.mark.parametrize(
     ("mode", "kind"),
-    [("L", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "PNG"), ("LA", "PNG"), ("P", "PNG"), ("L", "TIFF")],
+    [("L", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "PNG"), ("LA", "PNG"), ("P", "PNG")]
+    + [(mode, "TIFF") for mode in ("1", "L", "LA", "P", "CMYK", "RGBA")],
 )
 def test_any_colour_model_is_read_whatever_the_suffix(tmp_path, mode, kind):
     picture = Image.new("RGBA", (16, 8), (200, 100, 30, 128)).convert(mode)
@@ -48,12 +53,31 @@ def test_truncated_file_is_refused(tmp_path, suffix, share):
         read_image(path)
 
 
-def test_missing_and_16_bit_images_are_refused(tmp_path):
-    with pytest.raises(DataError, match=r"deep\.png: cannot read"):
-        read_image(tmp_path / "deep.png")
-    cv2.imwrite(str(tmp_path / "deep.png"), NOISE.astype(np.uint16))
-    with pytest.raises(DataError, match=r"deep\.png.*uint16.*8-bit"):
-        read_image(tmp_path / "deep.png")
+def test_missing_image_is_named(tmp_path):
+    with pytest.raises(DataError, match=r"absent\.png: cannot read"):
+        read_image(tmp_path / "absent.png")
+
+
+def test_16_bit_png_is_stretched(tmp_path):
+    cv2.imwrite(str(tmp_path / "deep.png"), NOISE[..., ::-1].astype(np.uint16) * 8)
+    np.testing.assert_allclose(read_image(tmp_path / "deep.png"), NOISE.astype(int), atol=1)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, suffix):
+    path, side = tmp_path / f"huge{suffix}", 40_000
+    write_image(path, NOISE)
+    content = bytearray(path.read_bytes())
+    if suffix == ".png":
+        content[16:24] = struct.pack(">II", side, side)
+        content[29:33] = zlib.crc32(content[12:29]).to_bytes(4)
+    elif suffix == ".jpg":
+        struct.pack_into(">HH", content, content.index(b"\xff\xc0") + 5, side, side)
+    path.write_bytes(content)
+    if suffix == ".tif":
+        write_empty_raster(path, side, side)
+    message = run_under_cap("from jdet_ses.data.images import read_image; read_image(path)", path)
+    assert f"huge{suffix}: decoding it takes 40,000 × 40,000" in message
 
 
 def test_unknown_suffix_is_not_written(tmp_path):

@@ -1,13 +1,22 @@
+from unittest import mock
+
+import cv2
 import numpy as np
 import pytest
 import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rasters import write_raster
 
 from jdet_ses.config.data import DotaConfig
+from jdet_ses.data import cutting
+from jdet_ses.data.cutting import Tile, cut_tiles
 from jdet_ses.data.dota_labels import read_labels
-from jdet_ses.data.tiling import Tile, clip_annotations, cut_tiles
+from jdet_ses.data.rasters import open_scene
+from jdet_ses.data.tiling import ObjectIndex, clip_annotations
 from jdet_ses.geometry.boxes import boxes_to_polygons
-from jdet_ses.geometry.windows import tile_origins
-from jdet_ses.structures import Annotations
+from jdet_ses.geometry.windows import tile_starts
+from jdet_ses.structures import Annotations, Window
 
 
 def blank_tile(size=100, scale=1.0, left=0, top=0):
@@ -46,12 +55,12 @@ def clip_one(corners, size):
     [(500, [0]), (1024, [0]), (1025, [0, 1]), (1848, [0, 824]), (2000, [0, 824, 976])],
 )
 def test_last_tile_is_moved_back_to_the_edge(width, lefts):
-    assert tile_origins(width, 1100, 1024, 200) == [(x, y) for x in lefts for y in (0, 76)]
+    assert tile_starts(width, 1024, 200) == lefts
 
 
 def test_tiles_must_advance():
     with pytest.raises(ValueError, match="overlap by 64"):
-        tile_origins(100, 100, 64, 64)
+        tile_starts(100, 64, 64)
 
 
 def test_tiles_hold_the_scene_and_black_padding():
@@ -145,3 +154,66 @@ def test_clipping_matches_the_rule_on_a_crowded_real_scene(real_data):
     polygons = read_labels(path).polygons
     left, top = (np.median(polygons[:, :2], axis=0) - 256).astype(int)
     assert_follows_the_rule(polygons, blank_tile(512, left=left, top=top))
+
+
+SEEDED = settings(derandomize=True, deadline=None, max_examples=30, database=None)
+SIDES = st.integers(1, 420)
+TILINGS = st.builds(
+    lambda overlap, scales: DotaConfig(kind="dota", tile_size=64, overlap=overlap, scales=scales),
+    st.floats(0, 0.6),
+    st.lists(st.sampled_from([0.3, 0.5, 1, 1.333333]), min_size=1, max_size=2, unique=True),
+)
+SMOOTH = cv2.resize(
+    np.random.default_rng(0).integers(0, 256, (60, 60, 3), np.uint8), (480, 480), cv2.INTER_CUBIC
+)
+
+
+@pytest.fixture(scope="module")
+def raster(tmp_path_factory):
+    return write_raster(tmp_path_factory.mktemp("raster") / "smooth.tif", SMOOTH)
+
+
+@SEEDED
+@given(st.integers(1, 10**5), st.integers(2, 2048), st.floats(0, 0.9))
+def test_tiles_cover_any_length_with_at_least_the_overlap(length, size, overlap):
+    shared = int(size * overlap)
+    starts = tile_starts(length, size, shared)
+    assert starts[0] == 0 and starts[-1] == max(length - size, 0)
+    assert ((np.diff(starts) > 0) & (np.diff(starts) <= size - shared)).all()
+
+
+@SEEDED
+@given(SIDES, SIDES, st.integers(0, 60), TILINGS)
+def test_a_raster_read_in_swaths_gives_the_tiles_of_its_array(raster, width, height, left, config):
+    array = SMOOTH[7 : 7 + height, left : left + width]
+    with (
+        mock.patch.multiple(cutting, _ROW_PIXELS=1, _LEAST_SWATH_TILES=2),
+        open_scene(raster, Window(left, 7, width, height)) as view,
+    ):
+        pairs = list(zip(cut_tiles(view, config), cut_tiles(array, config), strict=True))
+    assert len(pairs) == cutting.tile_count(array, config)
+    for ours, theirs in pairs:
+        assert vars(ours) | {"image": 0} == vars(theirs) | {"image": 0}
+        if min(width, height) * ours.scale >= 1:
+            assert cv2.absdiff(ours.image, theirs.image).max() <= (0 if ours.scale == 1 else 3)
+
+
+@SEEDED
+@given(SIDES, SIDES, TILINGS, st.integers(0, 99))
+def test_an_object_no_larger_than_the_overlap_is_whole_in_a_tile(width, height, config, seed):
+    scale, rng = config.scales[0], np.random.default_rng(seed)
+    room = np.array([round(width * scale), round(height * scale)])
+    side = min(config.overlap_pixels, *room) * 0.7  # so that it fits at any angle
+    centres = rng.uniform(0, 1, (9, 2)) * (room - side / 0.7) + side / 1.4
+    boxes = np.column_stack([centres, np.full((9, 2), side), rng.uniform(0, 3, 9)])
+    truth = objects(boxes_to_polygons(boxes) / scale)
+    index, whole = ObjectIndex(truth), set()
+    for tile in cut_tiles(np.zeros((height, width, 3), np.uint8), config):
+        found = index.clipped(tile)
+        np.testing.assert_array_equal(found.polygons, clip_annotations(truth, tile).polygons)
+        assert ((found.polygons >= 0) & (found.polygons <= 64)).all()
+        placed = (found.polygons + (tile.left, tile.top) * 4) / tile.scale
+        for name, polygon in zip(found.names, placed, strict=True):
+            if np.allclose(polygon, truth.polygons[int(name)]):
+                whole.add(name)
+    assert whole == set(truth.names) or side == 0

@@ -64,8 +64,8 @@ class Georeference:
         The length is the longer line between opposite edges' middles. The width is at right angles.
         """
         corners = polygons.reshape(-1, 4, 2)
-        ends = self.to_map(corners, WGS84).reshape(-1, 2)
-        centres = self.to_map(corners.mean(axis=1), WGS84).repeat(4, axis=0)
+        placed = self.to_map(np.hstack([corners, corners.mean(axis=1, keepdims=True)]), WGS84)
+        ends, centres = placed[:, :4].reshape(-1, 2), placed[:, 4].repeat(4, axis=0)
         azimuths, _, distances = _ELLIPSOID.inv(*centres.T, *ends.T)
         # Metres from the centre, as north + i east, so that an angle is a bearing.
         a, b, c, d = (distances * np.exp(1j * np.radians(azimuths))).reshape(-1, 4).T

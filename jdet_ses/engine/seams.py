@@ -6,11 +6,16 @@ from typing import Self
 import numpy as np
 import shapely
 
-# A detection may be cut if it comes this near an edge: some pixels, and a share of its own size.
-_EDGE_PIXELS, _EDGE_SHARE = 4, 0.05
-_COVERED = 0.5  # of a part's area, by a whole object of its class
+from jdet_ses.geometry.areas import signed_areas
+from jdet_ses.metrics.overlap import paired_iou
+
+_COVERED = 0.3  # of a part's area; the box round a cut-off corner is itself only half full
+_IN_SIGHT = 0.95  # of a part's area, in the tile of a larger part that replaces it
+_CREDIBLE = 0.5  # of a part's score; a fainter whole must also agree with it
 _AGREEING = 0.5  # IoU, within the ground that both tiles see
+_FILLED = 0.7  # of the rectangle round parts that are one object, and not a chain of several
 _PART = 0.7  # of the whole's area; a larger detection of another class is a second opinion
+_PARTS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -18,14 +23,14 @@ class Sightings:
     """Detections from tiles, in the scene's pixels.
 
     frames: (K, 4) the left, top, right and bottom of each one's tile; infinite where the scene
-    ends, since no other tile sees more there. scales: (K,) those tiles' scales.
+    ends, since no other tile sees more there. cut: (K,) whether it reaches a finite one.
     """
 
     polygons: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
     frames: np.ndarray
-    scales: np.ndarray
+    cut: np.ndarray
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -49,25 +54,12 @@ def mend(found: Sightings) -> Sightings:
     An object keeps the best score of the sightings that agree with it.
     """
     found = found[np.isfinite(found.polygons).all(axis=1)]  # a copy, changed below
-    shapes = shapely.convex_hull(shapely.polygons(found.polygons.reshape(-1, 4, 2)))
-    areas, bounds = shapely.area(shapes), found.bounds
-    room = ((bounds - found.frames) * (1, 1, -1, -1)).min(axis=1)
-    cut = room < _EDGE_PIXELS / found.scales + _EDGE_SHARE * np.sqrt(areas)
-
-    part, other = shapely.STRtree(shapes).query(shapes[cut], "intersects")
-    part = np.flatnonzero(cut)[part]
-    apart = (found.frames[part] != found.frames[other]).any(axis=1)
-    part, other = part[apart], other[apart]
-    common = shapely.area(shapely.intersection(shapes[part], shapes[other]))
-    frames = np.stack([found.frames[part], found.frames[other]])
-    both_see = np.hstack([frames[..., :2].max(axis=0), frames[..., 2:].min(axis=0)])
-    seen = sum(_area_within(shapes[rows], bounds[rows], both_see) for rows in (part, other))
-    agree = common > _AGREEING * np.maximum(seen - common, common)
+    areas, cut = np.abs(signed_areas(found.polygons.reshape(-1, 4, 2))), found.cut
+    part, other, covered, agree = _meetings(found, areas)
     alike = found.labels[part] == found.labels[other]
 
-    covered = alike & (common > _COVERED * areas[part])
-    mistaken = agree & (areas[part] < _PART * areas[other])
-    replaced = ~cut[other] & (covered | mistaken)
+    mistaken = agree & ~cut[other] & (areas[part] < _PART * areas[other])
+    replaced = covered | mistaken
     heirs = replaced & alike & agree
     np.maximum.at(found.scores, other[heirs], found.scores[part[heirs]])
     kept = np.ones(len(found), bool)
@@ -75,22 +67,62 @@ def mend(found: Sightings) -> Sightings:
 
     linked = kept[part] & kept[other] & cut[other] & alike & agree
     for rows in _groups(part[linked], other[linked]):
-        corners = shapely.multipoints(found.polygons[rows].reshape(-1, 2))
+        union = shapely.union_all(
+            shapely.convex_hull(shapely.polygons(found.polygons[rows].reshape(-1, 4, 2)))
+        )
+        rectangle = shapely.oriented_envelope(union)
+        if union.area < _FILLED * rectangle.area:
+            continue
         first, frames = rows[0], found.frames[rows]
-        found.polygons[first] = _clockwise_corners(shapely.oriented_envelope(corners))
+        found.polygons[first] = _clockwise_corners(rectangle)
         found.scores[first] = found.scores[rows].max()
         found.frames[first] = (*frames[:, :2].min(axis=0), *frames[:, 2:].max(axis=0))
         kept[rows[1:]] = False
     return found[kept]
 
 
-def _area_within(shapes: np.ndarray, bounds: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    low = np.maximum(bounds[:, :2], frames[:, :2])
-    high = np.maximum(np.minimum(bounds[:, 2:], frames[:, 2:]), low)
-    areas, met = np.zeros(len(shapes)), (high > low).all(axis=1)
-    windows = shapely.box(*low[met].T, *high[met].T)
-    areas[met] = shapely.area(shapely.intersection(shapes[met], windows))
-    return areas
+def _meetings(found: Sightings, areas: np.ndarray) -> list[np.ndarray]:
+    """Pairs of a cut detection and another tile's, whether that covers it, and if they agree."""
+    bounds, labels, scores, cut = found.bounds, found.labels, found.scores, found.cut
+    frames, tiles = np.unique(found.frames, axis=0, return_inverse=True)
+    tiles, boxes = tiles.ravel(), shapely.box(*bounds.T)
+    tree, meetings = shapely.STRtree(boxes), []
+
+    def area_in_sight(rows: np.ndarray, of: np.ndarray) -> np.ndarray:
+        """Of each detection, within both its own tile and that of another."""
+        distinct, which = np.unique(rows * len(frames) + tiles[of], return_inverse=True)
+        rows, there = np.divmod(distinct, len(frames))
+        # The extra pixel keeps the window off the polygon's edges.
+        limits = np.stack([frames[tiles[rows]], frames[there], bounds[rows] + (-1, -1, 1, 1)])
+        low, high = limits[..., :2].max(axis=0), limits[..., 2:].min(axis=0)
+        seen, met = np.zeros(len(rows)), (high > low).all(axis=1)
+        windows = np.hstack([low, high])[met][:, [0, 1, 2, 1, 2, 3, 0, 3]]
+        seen[met] = _common_area(found.polygons[rows[met]], windows)
+        return seen[which]
+
+    for rows in np.array_split(np.flatnonzero(cut), cut.sum() // _PARTS_AT_ONCE + 1):
+        part, other = tree.query(boxes[rows])
+        part = rows[part]
+        apart = tiles[part] != tiles[other]
+        part, other = part[apart], other[apart]
+        seen = np.stack([area_in_sight(part, other), area_in_sight(other, part)])
+        sees_more = (areas[other] > areas[part]) & (seen[0] > _IN_SIGHT * areas[part])
+        may_cover = (~cut[other] | sees_more) & (labels[part] == labels[other])
+        credible = may_cover & (scores[other] >= _CREDIBLE * scores[part])
+        may_agree = seen.min(axis=0) > _AGREEING * seen.max(axis=0)
+
+        common, tried = np.zeros(len(part)), credible | may_agree
+        common[tried] = _common_area(found.polygons[part[tried]], found.polygons[other[tried]])
+        agree = may_agree & (common > _AGREEING * (seen.sum(axis=0) - common))
+        covered = may_cover & (credible | agree) & (common > _COVERED * areas[part])
+        meetings.append([column[covered | agree] for column in (part, other, covered, agree)])
+    return [np.concatenate(column) for column in zip(*meetings, strict=True)]
+
+
+def _common_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    iou = paired_iou(first, second)
+    total = sum(np.abs(signed_areas(each.reshape(-1, 4, 2))) for each in (first, second))
+    return total * iou / (1 + iou)
 
 
 def _groups(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:

@@ -15,9 +15,14 @@ from jdet_ses.ops import polygon_nms
 Batch = tuple[list[Tile], np.ndarray]  # tiles, and their images stacked
 
 _PIXELS_AT_ONCE = 1024 * 1024
+_EDGE_PIXELS = 4  # a detection that comes this near its tile's edge may be cut
 _MOST_HELD = 50_000
 _NOTHING = Sightings(
-    np.empty((0, 8)), np.empty(0, np.float32), np.empty(0, np.int32), np.empty((0, 4)), np.empty(0)
+    np.empty((0, 8)),
+    np.empty(0, np.float32),
+    np.empty(0, np.int32),
+    np.empty((0, 4)),
+    np.empty(0, bool),
 )
 
 
@@ -46,11 +51,11 @@ def merge_tiles(
     `results` are in the order of `cut_tiles`, and `shape` starts with the scene's height and width.
     """
 
-    def merged(parts: list[Sightings]) -> Sightings:
+    def merged(parts: list[Sightings]) -> tuple[Sightings, np.ndarray]:
         found = Sightings.joined(parts)
         if data.seams == "whole":
             found = mend(found)
-        return found[polygon_nms(found.polygons, found.scores, iou, found.labels)]
+        return found, polygon_nms(found.polygons, found.scores, iou, found.labels)
 
     reach, swath = data.tile_size / min(data.scales) / 2, swath_width(data)
     held, room = [_NOTHING], _MOST_HELD
@@ -63,27 +68,32 @@ def merge_tiles(
             # Later tiles start no higher in this swath, or else in a swath further right.
             next_swath = (tile.left / tile.scale // swath + 1) * swath
             frontier = (next_swath if next_swath < shape[1] else math.inf, tile.top / tile.scale)
-            objects = merged(held)
-            settled = (objects.bounds[:, 2:] + reach < frontier).all(axis=1)
-            yield objects[settled]
-            held = [objects[~settled]]
+            objects, kept = merged(held)
+            ahead = (objects.bounds + reach >= frontier * 2).reshape(-1, 2, 2).any(axis=2)
+            # Wholly, and partly, within their reach. What suppressed the former may yet give way.
+            waiting, unsettled = ahead.T
+            yield objects[kept[~unsettled[kept]]]
+            waiting[kept] = unsettled[kept]
+            held = [objects[waiting]]
             room = max(_MOST_HELD, len(held[0]))
-    yield merged(held)
+    objects, kept = merged(held)
+    yield objects[kept]
 
 
 def _in_scene(tile: Tile, found: Found, shape: tuple[int, ...]) -> Sightings:
     polygons, scores, labels = found
     right, bottom = tile.left + tile.width, tile.top + tile.height
-    frame = (
-        tile.left or -math.inf,
-        tile.top or -math.inf,
-        right if right < resized_side(shape[1], tile.scale) else math.inf,
-        bottom if bottom < resized_side(shape[0], tile.scale) else math.inf,
+    frame = np.array(
+        [
+            tile.left or -math.inf,
+            tile.top or -math.inf,
+            right if right < resized_side(shape[1], tile.scale) else math.inf,
+            bottom if bottom < resized_side(shape[0], tile.scale) else math.inf,
+        ]
     )
+    corners = polygons.reshape(-1, 4, 2) + (tile.left, tile.top)
+    cut = (corners < frame[:2] + _EDGE_PIXELS) | (corners > frame[2:] - _EDGE_PIXELS)
+    frames = np.tile(frame / tile.scale, (len(scores), 1))
     return Sightings(
-        (polygons + (tile.left, tile.top) * 4) / tile.scale,
-        scores,
-        labels,
-        np.tile(frame, (len(scores), 1)) / tile.scale,
-        np.full(len(scores), tile.scale),
+        corners.reshape(-1, 8) / tile.scale, scores, labels, frames, cut.any(axis=(1, 2))
     )
