@@ -1,8 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # the tests' tolerances are for true float32
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from gradients import assert_close, randn
 
 from jdet_ses.config.loading import load_config
 from jdet_ses.config.train import TrainConfig
+from jdet_ses.doctor.comparison import assert_close, randn
 from jdet_ses.engine.optimizer import Optimizer, learning_rate
 from jdet_ses.runtime import jt
 

@@ -1,7 +1,7 @@
 import numpy as np
-import references as ref
-from gradients import check_op, randn
 
+from jdet_ses.doctor import references as ref
+from jdet_ses.doctor.comparison import check_op, randn
 from jdet_ses.layers.oriented import AlignConv, ORConv
 from jdet_ses.runtime import jt
 

@@ -1,74 +1,12 @@
 import numpy as np
 import pytest
-import references as ref
-from gradients import DTYPES, assert_close, check_op, randn
 
 from jdet_ses.backbones.resnet import Bottleneck
+from jdet_ses.doctor.comparison import assert_close, randn
 from jdet_ses.layers import probe, state
 from jdet_ses.layers.deformable import DeformableTaps
-from jdet_ses.ops.elementwise import join
-from jdet_ses.ops.gather import pick, take
-from jdet_ses.ops.sampling import (
-    anchor_patches,
-    level_table,
-    roi_align,
-    sample_deformably,
-    sample_on_boxes,
-)
+from jdet_ses.ops.gather import take
 from jdet_ses.runtime import jt
-from jdet_ses.runtime.arrays import to_var
-
-GRID = np.array([(u, v) for v in (-1, 0, 1) for u in (-1, 0, 1)])
-STRIDES = (4, 8, 16, 32, 64)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_taps_lie_on_the_turned_boxes_inside_and_outside_the_map(dtype):
-    rng = np.random.default_rng(0)
-    boxes = rng.uniform([-8, -8, 1, 1, -3], [60, 60, 70, 70, 3], (2, 6, 7, 5)).astype(np.float32)
-    x, y, w, h, angle = np.moveaxis(boxes.astype(float), -1, 0)[..., None]
-    points = x + 1j * y + (GRID[:, 0] * w + 1j * GRID[:, 1] * h) / 3 * np.exp(1j * angle)
-    check_op(
-        lambda x: sample_on_boxes(x, jt.array(boxes), 8),
-        lambda x: ref.bilinear(x, np.stack([points.real, points.imag], -1) / 8),
-        [randn(rng, 2, 6, 7, 85)],
-        dtype=dtype,
-    )
-
-
-def test_wild_boxes_read_zero():
-    boxes = np.zeros((1, 2, 2, 5), np.float32)
-    boxes[..., :2] = [[[np.nan, 0], [0, np.inf]], [[-1e30, 0], [3e9, 3e9]]]
-    assert not sample_on_boxes(jt.ones((1, 2, 2, 4)), jt.array(boxes), 1).numpy().any()
-
-
-def deformed(x, moves, stride):
-    moves = moves.reshape(*moves.shape[:3], 9, 3)
-    centres = np.stack(np.meshgrid(*(np.arange(n) * stride for n in moves.shape[2:0:-1])), -1)
-    samples = ref.bilinear(x, centres[:, :, None] + GRID + moves[..., :2])
-    return samples / (1 + np.exp(-moves[..., 2])).repeat(x.shape[3], -1)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("stride", [1, 2])
-def test_deformable_sampling_and_the_gradients_of_its_offsets(stride, dtype):
-    rng = np.random.default_rng(0)
-    moves = 2 * rng.standard_normal((2, -(-6 // stride), -(-7 // stride), 27)).astype(np.float32)
-    check_op(
-        lambda x, moves: sample_deformably(x, moves, stride),
-        lambda x, moves: deformed(x, moves, stride),
-        [randn(rng, 2, 6, 7, 21)],
-        [moves],
-        dtype,
-    )
-
-
-def test_offsets_learn_from_where_they_start():
-    x, moves = randn(np.random.default_rng(0), 1, 4, 5, 3), np.zeros((1, 4, 5, 27), np.float32)
-    variable = jt.array(moves)
-    gradient = jt.grad(sample_deformably(jt.array(x), variable, 1).sum(), variable).numpy()
-    slope = (deformed(x, moves.astype(float) + 1e-6, 1) - deformed(x, moves, 1)).sum() / 1e-6
-    assert gradient.sum() == pytest.approx(slope, rel=1e-3) and gradient[..., ::3].any()
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -95,67 +33,6 @@ def test_the_probe_reports_the_cells_that_were_read():
     assert_close(columns[0, 3, 2], read.ravel(), 1e-5)
 
 
-def plain_roi_align(levels, boxes, size):
-    pooled = np.zeros((*boxes.shape[:2], size * size, levels[0].shape[3]))
-    for (image, index), _ in np.ndenumerate(boxes[..., 0]):
-        box = boxes[image, index].astype(float)
-        level = int(np.clip(np.floor(4 + np.log2(np.sqrt(box[2] * box[3]) / 224)), 2, 5)) - 2
-        features, stride = levels[level][image : image + 1], STRIDES[level]
-        last = np.array(features.shape[2:0:-1]) - 1
-        steps = np.stack(np.meshgrid(*[(np.arange(2 * size) + 0.5) / (2 * size)] * 2), -1)
-        points = (box[:2] - box[2:4] / 2) / stride + steps * np.maximum(box[2:4] / stride, 1)
-        inside = ((points >= -1) & (points <= last + 1)).all(-1, keepdims=True)
-        samples = ref.bilinear(features, points.clip(0, last)[None, :, :, None])[0] * inside
-        pooled[image, index] = (
-            samples.reshape(size, 2, size, 2, -1).mean((1, 3)).reshape(size**2, -1)
-        )
-    return pooled
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_roi_align_on_every_level(dtype):
-    rng = np.random.default_rng(0)
-    levels = [randn(rng, 2, 64 // stride, 128 // stride, 19) for stride in STRIDES]
-    boxes = rng.uniform([0, 0, 0.9, 0.9, 0], [128, 64, 1.1, 1.1, 0], (2, 7, 5)).astype(np.float32)
-    boxes[..., 2:4] *= np.array([2, 20, 80, 150, 300, 600, 1200])[:, None]
-    boxes[0, 3:5, 2:4] = [[112], [224]]  # each the first of its level
-    check_op(
-        lambda *maps: roi_align(*level_table(maps, STRIDES), jt.array(boxes), 3, 4),
-        lambda *maps: plain_roi_align(maps, boxes, 3),
-        levels,
-        dtype=dtype,
-    )
-
-
-def test_patches_surround_each_anchors_cell():
-    rng = np.random.default_rng(0)
-    levels = [randn(rng, 2, 4, 6, 5), randn(rng, 2, 2, 3, 5)]
-    anchors = np.stack([rng.permutation(91) - 1 for _ in range(2)]).astype(np.int32)
-    table, layout = level_table(list(map(jt.array, levels)), (4, 8))
-    patches, slots = (var.numpy() for var in anchor_patches(table, layout, jt.array(anchors), 3))
-    windows = np.concatenate([ref.windows(x, 3, 1, 1).reshape(2, -1, 1, 45) for x in levels], 1)
-    expected = windows[np.arange(2)[:, None], anchors // 3] * (anchors >= 0)[..., None, None]
-    np.testing.assert_array_equal(patches, expected)
-    np.testing.assert_array_equal(slots, np.where(anchors < 0, -1, anchors % 3))
-
-
-def test_picking_a_class_and_taking_from_a_shared_table():
-    rng = np.random.default_rng(0)
-    classes = rng.integers(-2, 3, (2, 9), np.int32)
-    chosen = (classes[..., None] == np.arange(3))[..., None]
-    check_op(
-        lambda x: pick(x, jt.array(classes), 4),
-        lambda x: (x.reshape(2, 9, 3, 4) * chosen).sum(2),
-        [randn(rng, 2, 9, 12)],
-    )
-    table = randn(rng, 1, 3, 5)
-    taken = take(to_var(table), jt.array(classes)).numpy()
-    np.testing.assert_array_equal(taken, (table * chosen).sum(2))
+def test_a_table_that_images_share_may_not_need_a_gradient():
     with pytest.raises(ValueError, match="table must have shape"):
-        take(jt.array(table), jt.array(classes))  # its gradient would be written by both images
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_join(dtype):
-    parts = [randn(np.random.default_rng(0), 2, length, 3) for length in (6000, 7, 1)]
-    check_op(lambda *x: join(x), lambda *x: np.concatenate(x, 1), parts, dtype=dtype)
+        take(jt.array(np.zeros((1, 3, 5), np.float32)), jt.array(np.zeros((2, 9), np.int32)))

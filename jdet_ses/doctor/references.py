@@ -13,7 +13,9 @@ Array = np.ndarray
 def windows(x: Array, size: int, stride: int, padding: int, **pad: Any) -> Array:
     """(N, H, W, C) -> (N, H', W', size, size, C)."""
     padded = np.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)], **pad)
-    views = sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride]
+    views = sliding_window_view(sliding_window_view(padded, size, 1), size, 2)[
+        :, ::stride, ::stride
+    ]
     return views.transpose(0, 1, 2, 4, 5, 3)
 
 
@@ -102,11 +104,6 @@ def bilinear(features: Array, points: Array) -> Array:
     down = relu(1 - np.abs(points[..., 1:] - np.arange(height)))
     samples = np.einsum("nijky,nijkx,nyxc->nijkc", down, across, features, optimize=True)
     return samples.reshape(*samples.shape[:3], -1)
-
-
-def objects(rng, *shape):
-    low, high = [0, 0, 5, 4, -np.pi / 4], [130, 100, 60, 35, 3 * np.pi / 4]
-    return rng.uniform(low, high, (*shape, 5)).astype(np.float32)
 
 
 def corners(boxes: Any) -> Array:

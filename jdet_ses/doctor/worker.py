@@ -1,16 +1,15 @@
 """Runs checks on this process's device: `python -m jdet_ses.doctor.worker [CHECK...]`.
 
 Prints a line of JSON about the device and its checks, then one for each check as it ends. The
-status is 1 if any failed.
+status is 1 if any failed. `--unpooled` is for memory checkers: see `launches.watched`.
 """
 
+import argparse
 import json
 import logging
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jdet_ses.doctor.registry import Check
@@ -19,7 +18,7 @@ from jdet_ses.errors import ConfigError, UserError
 _LONGEST_PROBLEM = 2000  # characters; a compiler's complaint can run to pages
 
 
-def run(names: Sequence[str], emit: Callable[[dict[str, Any]], None]) -> bool:
+def run(names: Sequence[str], unpooled: bool, emit: Callable[[dict[str, Any]], None]) -> bool:
     """Run the named checks, or all. Returns whether none failed."""
     from jdet_ses.doctor.checks import CHECKS
     from jdet_ses.doctor.comparison import compile_together
@@ -36,15 +35,17 @@ def run(names: Sequence[str], emit: Callable[[dict[str, Any]], None]) -> bool:
     compile_together(check.run for check in checks)
     passed = True
     for check in checks:
-        outcome = _outcome(check)
+        outcome = _outcome(check, unpooled)
         passed &= outcome["status"] == "passed"
         emit(outcome)
     return passed
 
 
-def _outcome(check: Check) -> dict[str, Any]:
+def _outcome(check: Check, unpooled: bool) -> dict[str, Any]:
+    from jdet_ses.doctor.launches import watched
+
     status, problem = "passed", ""
-    with _launches() as kernels:
+    with watched(unpooled) as kernels:
         try:
             check.run()
         except Exception as error:  # a kernel that does not compile or launch fails too
@@ -53,26 +54,11 @@ def _outcome(check: Check) -> dict[str, Any]:
     return {"name": check.name, "status": status, "problem": problem, "kernels": sorted(kernels)}
 
 
-@contextmanager
-def _launches() -> Iterator[set[str]]:
-    """Collects the names of the kernels that a block launches."""
-    from jdet_ses.runtime import jt
-
-    kernels: set[str] = set()
-    code = jt.code
-
-    def recording(*arguments: Any, **settings: Any) -> Any:
-        kernels.update(re.findall(r"^jd::(\w+)", settings.get("cpu_src", "")))
-        return code(*arguments, **settings)
-
-    jt.code = recording
-    try:
-        yield kernels
-    finally:
-        jt.code = code
-
-
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="CHECK")
+    parser.add_argument("--unpooled", action="store_true")
+    arguments = parser.parse_args()
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # or cuDNN may round float32 to 10 bits
     logging.basicConfig(format="%(message)s")
     with os.fdopen(os.dup(1), "w") as results:
@@ -82,7 +68,7 @@ def main() -> int:
             print(json.dumps(line), file=results, flush=True)
 
         try:
-            return int(not run(sys.argv[1:], emit))
+            return int(not run(arguments.names, arguments.unpooled, emit))
         except UserError as error:
             emit({"error": str(error)})
             return 1

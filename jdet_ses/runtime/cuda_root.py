@@ -106,7 +106,9 @@ def _compile_trial(toolkit: Toolkit, root: Path) -> None:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         lines = (done.stdout + done.stderr).strip().splitlines() or [f"status {done.returncode}"]
-        cause = next((line for line in lines if "error" in line), lines[-1]).strip()
+        cause = next((line for line in lines if "error" in line), lines[-1])
+        # Without the scratch path, and the advice to override the check.
+        cause = cause.rpartition("error: ")[2].partition(" The nvcc flag")[0].strip()
         remedy = (
             "Install a g++ that it supports, such as g++-12, and set cc_path to that."
             if "unsupported" in cause

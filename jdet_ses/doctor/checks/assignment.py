@@ -1,6 +1,7 @@
 """Matching anchors to objects."""
 
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 
@@ -82,26 +83,25 @@ def fixed_thresholds_equal_the_rule_on_the_full_matrix(refined: bool, rescue: bo
     require(3 not in matches[0] and (matches[2] == BACKGROUND).all(), "no match is made up")
 
 
-@check(balanced=[False, True])
-def adaptive_selection_equals_algorithm_1(balanced: bool) -> None:
+@check()
+def adaptive_selection_equals_algorithm_1() -> None:
     pyramid = pyramid_anchors(64, 96, STRIDES, AnchorsConfig().shapes)
     boxes = objects(np.random.default_rng(0), 2, 36)
     boxes[..., :4] *= 0.6
     boxes[0, 0, 2:4] = 2  # too small to have a candidate
     boxes[0, 1] = boxes[0, 2]  # labelled twice
     boxes[1, 4:] = 0
-    (anchors,), plain, rescued = read(
-        pyramid,
-        *(assign_adaptive(pyramid, jt.array(boxes), 0.6, balanced, flag) for flag in (False, True)),
-    )
-    for image in range(2):
-        iou = shapely_iou(corners(anchors), corners(boxes[image]))
-        expected = algorithm_1(anchors, boxes[image], iou, balanced)
-        assert_equal(plain[image], expected)
-        left = sorted(set(range(36)) - set(expected))
-        assert_equal(rescued[image], _rescued(expected, iou, left))
-    require(len(set(plain[0])) > 20, "the case matches most objects")
-    require(0 in rescued[0] and 0 not in plain[0], "only the rescue matches the tiny object")
+    modes = list(product([False, True], repeat=2))  # balanced, rescue
+    found = (assign_adaptive(pyramid, jt.array(boxes), 0.6, *mode) for mode in modes)
+    (anchors,), *results = read(pyramid, *found)
+    ious = [shapely_iou(corners(anchors), corners(each)) for each in boxes]
+    for (balanced, rescue), matches in zip(modes, results, strict=True):
+        for image, iou in enumerate(ious):
+            expected = algorithm_1(anchors, boxes[image], iou, balanced)
+            left = sorted(set(range(36)) - set(expected)) if rescue else []
+            assert_equal(matches[image], _rescued(expected, iou, left))
+        require(len(set(matches[0])) > 20, "the case matches most objects")
+        require((0 in matches[0]) == rescue, "only the rescue matches the tiny object")
 
 
 @check()

@@ -30,7 +30,8 @@ def bfloat16_rounds_to_nearest_even_and_keeps_nan() -> None:
 def standardizing(dtype: str) -> None:
     pixels = np.random.default_rng(0).integers(0, 256, (2, 5, 7, 3), np.uint8)
     mean, deviation = np.array([[124, 116, 104], [58, 57, 60]], np.float32)
-    (found,) = read(cast(standardize(*map(to_var, (pixels, mean, deviation)), dtype), "float32"))
+    result = standardize(to_var(pixels), to_var(mean), to_var(deviation), dtype)
+    (found,) = read(cast(result, "float32"))
     assert_close(found, (pixels - mean) / deviation, 1e-6 if dtype == "float32" else 2**-8)
 
 
