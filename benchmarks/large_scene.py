@@ -1,5 +1,7 @@
 """Predict generated GeoTIFFs of growing size, and print the memory, the time and the model's share.
 
+Reading is the reader thread's CPU time. It overlaps the rest, so the shares need not sum to one.
+
 python benchmarks/large_scene.py runs/demo/finetune/last.safetensors --sides 10000 40000
 """
 
@@ -7,6 +9,7 @@ import argparse
 import multiprocessing
 import re
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +20,7 @@ import rasterio
 from rasterio.windows import Window
 
 from jdet_ses.data.images import read_image
+from jdet_ses.data.rasters import RasterView
 from jdet_ses.data.synthetic import generate_dota
 
 PATTERN = 1024
@@ -45,6 +49,16 @@ def write_scene(path: Path, side: int, layout: str) -> None:
             file.write(row[:, :height], window=Window(0, top, side, height))
 
 
+def timed(function: Callable, clock: Callable[[], float], seconds: list[float]) -> Callable:
+    def wrapper(*arguments: Any) -> Any:
+        before = clock()
+        result = function(*arguments)
+        seconds.append(clock() - before)
+        return result
+
+    return wrapper
+
+
 def measure(checkpoint: Path, scene: Path, overrides: list[str]) -> dict[str, float]:
     """What `predict --out found.gpkg` does, from importing Jittor to the finished layer."""
     started = time.perf_counter()
@@ -53,19 +67,19 @@ def measure(checkpoint: Path, scene: Path, overrides: list[str]) -> dict[str, fl
 
     detector = load(checkpoint, overrides)
     assert isinstance(detector, Detector)
-    in_model, run = [], detector.run
-
-    def timed(images: np.ndarray) -> Any:
-        before = time.perf_counter()
-        found = run(images)
-        in_model.append(time.perf_counter() - before)
-        return found
-
-    detector.run = timed  # type: ignore[method-assign]
+    in_model, in_reading = [], []
+    detector.run = timed(detector.run, time.perf_counter, in_model)
+    RasterView.read = timed(RasterView.read, time.thread_time, in_reading)
     count = predict_into(detector, {"scene": scene}, [scene.with_suffix(".gpkg")], None)
     seconds = time.perf_counter() - started
     (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return {"seconds": seconds, "model": sum(in_model), "MB": int(peak) / 976.5625, "found": count}
+    return {
+        "seconds": seconds,
+        "model": sum(in_model),
+        "reading": sum(in_reading),
+        "MB": int(peak) / 976.5625,
+        "found": count,
+    }
 
 
 def main() -> None:
@@ -76,8 +90,8 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     overrides = ["data.overlap=0.125", *arguments.set]
-    print("| Side | Detections | Peak memory | Time | For each megapixel | In the model |")
-    print("|---|---|---|---|---|---|")
+    print("| Side | Detections | Peak memory | Time | A megapixel | In the model | Reading |")
+    print("|---|---|---|---|---|---|---|")
     for side in arguments.sides:
         fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         with TemporaryDirectory() as folder, fresh:
@@ -87,7 +101,8 @@ def main() -> None:
         seconds = result["seconds"]
         print(
             f"| {side:,} | {result['found']:,} | {result['MB']:,.0f} MB | {seconds:.1f} s "
-            f"| {seconds / side**2 * 1e9:.0f} ms | {result['model'] / seconds:.1%} |",
+            f"| {seconds / side**2 * 1e9:.0f} ms | {result['model'] / seconds:.1%} "
+            f"| {result['reading'] / seconds:.1%} |",
             flush=True,
         )
 

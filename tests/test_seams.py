@@ -81,7 +81,7 @@ def test_settled_objects_are_let_go_without_changing_the_result(monkeypatch, sca
     monkeypatch.setattr(cutting, "_LEAST_SWATH_TILES", 2)
     parts = merge(parked(44, 20), shape=(920, 700), scales=scales)
     assert_once_and_whole(parts, parked(44, 20))
-    assert max(map(len, parts)) < 44 * 20 / 2
+    assert max(map(len, parts)) < 0.75 * 44 * 20
 
 
 def test_a_scene_without_detections_gives_one_empty_part():

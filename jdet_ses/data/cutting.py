@@ -76,9 +76,9 @@ def _sweep(pixels: Pixels, scale: float, config: DotaConfig) -> Iterator[Tile]:
     whole = pixels if isinstance(pixels, RasterView) else _rescale(pixels, scale)
     for _, group in groupby(all_lefts, lambda left: left / scale // swath):
         lefts = list(group)
-        source = whole
-        if isinstance(whole, RasterView):
-            source = _Swath(whole, scale, lefts[0], lefts[-1] + width)
+        stop = lefts[-1] + width
+        source: _Swath | np.ndarray
+        source = _Swath(whole, scale, lefts[0], stop) if isinstance(whole, RasterView) else whole
         for top in tops:
             for left in lefts:
                 image = source[top : top + height, left : left + width]

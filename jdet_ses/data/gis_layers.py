@@ -22,7 +22,7 @@ from jdet_ses.data.detection_files import check_writable
 from jdet_ses.data.georeference import WGS84, Georeference
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
-from jdet_ses.geometry.areas import signed_areas
+from jdet_ses.geometry.areas import wound_positively
 from jdet_ses.structures import Detections
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def geopackage_writer(path: Path, places: Mapping[str, Georeference]) -> Iterato
             try:
                 write(
                     draft,
-                    shapely.to_wkb(shapely.polygons(_anticlockwise(rings))),
+                    shapely.to_wkb(shapely.polygons(wound_positively(rings))),
                     list(columns.values()),
                     list(columns),
                     layer=LAYER,
@@ -129,17 +129,12 @@ def _columns(image: str, found: Detections, place: Georeference) -> dict[str, np
     }
 
 
-def _anticlockwise(rings: np.ndarray) -> np.ndarray:
-    """(K, 4, 2) -> the same, with y pointing up."""
-    return np.where((signed_areas(rings) < 0)[:, None, None], rings[:, ::-1], rings)
-
-
 def _geometries(rings: np.ndarray) -> Iterator[dict[str, Any]]:
     """Of (K, 4, 2) longitudes and latitudes."""
     longitudes = rings[..., 0]
     longitudes -= 360 * np.round((longitudes - longitudes[:, :1]) / 360)  # beside the first corner
     longitudes -= 360 * np.floor((longitudes.min(axis=1, keepdims=True) + 180) / 360)
-    closed = _anticlockwise(rings.round(_DEGREE_DECIMALS))[:, [0, 1, 2, 3, 0]]
+    closed = wound_positively(rings.round(_DEGREE_DECIMALS))[:, [0, 1, 2, 3, 0]]
     for ring, crosses in zip(closed.tolist(), closed[..., 0].max(axis=1) > 180, strict=True):
         yield _cut_in_two(ring) if crosses else {"type": "Polygon", "coordinates": [ring]}
 

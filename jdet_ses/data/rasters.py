@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 _PIXELS_AT_ONCE = 2**22
-_DEFAULTS = DotaConfig(kind="dota")
+_DEFAULTS = DotaConfig.model_validate({"kind": "dota"})
 
 
 class RasterView:

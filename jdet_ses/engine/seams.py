@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from jdet_ses.geometry.areas import signed_areas
+from jdet_ses.geometry.areas import signed_areas, wound_positively
 from jdet_ses.metrics.overlap import paired_iou
 
 _COVERED = 0.3  # of a part's area; the box round a cut-off corner is itself only half full
@@ -66,18 +66,8 @@ def mend(found: Sightings) -> Sightings:
     kept[part[replaced]] = False
 
     linked = kept[part] & kept[other] & cut[other] & alike & agree
-    for rows in _groups(part[linked], other[linked]):
-        union = shapely.union_all(
-            shapely.convex_hull(shapely.polygons(found.polygons[rows].reshape(-1, 4, 2)))
-        )
-        rectangle = shapely.oriented_envelope(union)
-        if union.area < _FILLED * rectangle.area:
-            continue
-        first, frames = rows[0], found.frames[rows]
-        found.polygons[first] = _clockwise_corners(rectangle)
-        found.scores[first] = found.scores[rows].max()
-        found.frames[first] = (*frames[:, :2].min(axis=0), *frames[:, 2:].max(axis=0))
-        kept[rows[1:]] = False
+    if linked.any():
+        kept[_join(found, *_groups(part[linked], other[linked]))] = False
     return found[kept]
 
 
@@ -125,19 +115,31 @@ def _common_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return total * iou / (1 + iou)
 
 
-def _groups(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
-    """The sets of rows that these pairs, each given both ways round, connect."""
+def _groups(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in these pairs, and the rising number of the connected group that each is in."""
     rows, ends = np.unique(np.concatenate([first, second]), return_inverse=True)
-    roots, before = np.arange(len(rows)), None
+    roots, before = np.arange(len(rows)), np.full(len(rows), -1)
     while not np.array_equal(roots, before):
         before = roots.copy()
-        np.minimum.at(roots, ends[: len(first)], before[ends[len(first) :]])
+        np.minimum.at(roots, ends, before[np.roll(ends, len(first))])
         roots = roots[roots]
     order = np.argsort(roots, kind="stable")
-    return np.split(rows[order], np.flatnonzero(np.diff(roots[order])) + 1) if len(rows) else []
+    return rows[order], np.unique(roots[order], return_inverse=True)[1]
 
 
-def _clockwise_corners(rectangle: shapely.Polygon) -> np.ndarray:
-    """Clockwise on screen, where y points down, like a model's own."""
-    corners = shapely.get_coordinates(rectangle)[:4]
-    return (corners if rectangle.exterior.is_ccw else corners[::-1]).ravel()
+def _join(found: Sightings, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Make each group's first row the rectangle round it. Returns the rows that this replaces."""
+    parts = shapely.convex_hull(shapely.polygons(found.polygons[rows].reshape(-1, 4, 2)))
+    unions = shapely.union_all(shapely.geometrycollections(parts, indices=groups)[:, None], axis=1)
+    rectangles = shapely.oriented_envelope(unions)
+    sound = shapely.area(unions) > _FILLED * shapely.area(rectangles)
+    is_first = np.diff(groups, prepend=-1) > 0
+    starts = np.flatnonzero(is_first)
+    first, frames = rows[starts][sound], found.frames[rows]
+
+    corners = shapely.get_coordinates(rectangles[sound]).reshape(-1, 5, 2)[:, :4]
+    found.polygons[first] = wound_positively(corners).reshape(-1, 8)
+    found.scores[first] = np.maximum.reduceat(found.scores[rows], starts)[sound]
+    found.frames[first, :2] = np.minimum.reduceat(frames[:, :2], starts)[sound]
+    found.frames[first, 2:] = np.maximum.reduceat(frames[:, 2:], starts)[sound]
+    return rows[sound[groups] & ~is_first]

@@ -65,13 +65,13 @@ def merge_tiles(
         held.append(_in_scene(tile, found, shape))
         room -= len(held[-1])
         if room < 0:
-            # Later tiles start no higher in this swath, or else in a swath further right.
-            next_swath = (tile.left / tile.scale // swath + 1) * swath
-            frontier = (next_swath if next_swath < shape[1] else math.inf, tile.top / tile.scale)
             objects, kept = merged(held)
-            ahead = (objects.bounds + reach >= frontier * 2).reshape(-1, 2, 2).any(axis=2)
+            # Later tiles start no higher in this swath, or else in a swath further right.
+            x, y = (objects.bounds + reach).reshape(-1, 2, 2).T  # each (2, K): least, greatest
+            start = tile.left / tile.scale // swath * swath
+            end = start + swath if start + swath < shape[1] else math.inf
             # Wholly, and partly, within their reach. What suppressed the former may yet give way.
-            waiting, unsettled = ahead.T
+            waiting, unsettled = (x >= end) | ((x >= start) & (y >= tile.top / tile.scale))
             yield objects[kept[~unsettled[kept]]]
             waiting[kept] = unsettled[kept]
             held = [objects[waiting]]
@@ -91,9 +91,9 @@ def _in_scene(tile: Tile, found: Found, shape: tuple[int, ...]) -> Sightings:
             bottom if bottom < resized_side(shape[0], tile.scale) else math.inf,
         ]
     )
-    corners = polygons.reshape(-1, 4, 2) + (tile.left, tile.top)
+    corners = polygons.reshape(-1, 4, 2) + np.array([tile.left, tile.top])
     cut = (corners < frame[:2] + _EDGE_PIXELS) | (corners > frame[2:] - _EDGE_PIXELS)
-    frames = np.tile(frame / tile.scale, (len(scores), 1))
+    frames = (frame / tile.scale)[None].repeat(len(scores), axis=0)
     return Sightings(
         corners.reshape(-1, 8) / tile.scale, scores, labels, frames, cut.any(axis=(1, 2))
     )
