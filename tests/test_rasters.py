@@ -106,6 +106,11 @@ def test_the_stretch_fills_8_bits_and_ignores_nodata(tmp_path, dtype, top, nodat
     assert not rgb[:, 60:].any()
 
 
+def test_a_tiff_whose_zero_is_white_is_inverted(tmp_path):
+    path = write_raster(tmp_path / "a.tif", NOISE[..., 0], photometric="miniswhite")
+    np.testing.assert_array_equal(read_image(path), 255 - NOISE[..., [0, 0, 0]])
+
+
 def test_white_stays_white_where_it_is_also_the_nodata_value(tmp_path):
     values = NOISE.copy()
     values[5:9] = 255

@@ -89,6 +89,8 @@ class RasterFile:
         if self.info.colours[0] == "palette" and self.info.dtype == np.uint8:
             colours = dataset.colormap(1)
             self._palette = np.array([colours.get(i, (0,) * 3)[:3] for i in range(256)], np.uint8)
+        elif dataset.get_tag_item("MINISWHITE", "IMAGE_STRUCTURE") and self.info.dtype == np.uint8:
+            self._palette = np.arange(256, dtype=np.uint8)[::-1, None].repeat(3, axis=1)
 
     def read(
         self, bands: Bands, window: Window, size: tuple[int, int] | None = None, mean: bool = False
