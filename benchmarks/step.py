@@ -13,10 +13,10 @@ from pathlib import Path
 
 from jdet_ses.config.loading import load_config
 from jdet_ses.data.datasets import training_set
-from jdet_ses.data.loader import training_batches
 from jdet_ses.engine.build import build_model
 from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.engine.step import train_step
+from jdet_ses.engine.train import own_batches
 from jdet_ses.engine.weights import initialize
 from jdet_ses.layers import state
 from jdet_ses.runtime import jt
@@ -46,19 +46,12 @@ def main() -> None:
     if settings.init:
         initialize(model, settings.init, dataset.class_names)
     optimizer = Optimizer(state.trainable(model), settings, slow=())
-    *timed, profiled = training_batches(
-        dataset,
-        batch_size=settings.batch_size,
-        pass_size=settings.pass_size or settings.batch_size,
-        seed=0,
-        start_step=0,
-        steps=WARM_UP + TIMED + 1,
-        workers=0,
-    )
+    *timed, profiled = own_batches(dataset, settings, 0, WARM_UP + TIMED + 1)
     times = []
     for step, passes in enumerate(timed):
         start = time.perf_counter()
         train_step(model, optimizer, passes, settings.lr / 100, step)
+        jt.sync_all(True)
         times.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     median = statistics.median(times[WARM_UP:])

@@ -1,5 +1,9 @@
 """Mistakes that a user can put right. Each message names the place, the cause and the remedy."""
 
+import signal
+
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
+
 
 class UserError(Exception):
     """The command line prints these without a traceback and exits with status 2."""
@@ -19,3 +23,15 @@ class CheckpointError(UserError):
 
 class SetupError(UserError):
     """The machine lacks a compiler, header or library."""
+
+
+class DivergenceError(ConfigError):
+    """Training no longer gives finite numbers."""
+
+
+class Stopped(KeyboardInterrupt):
+    """One of `STOP_SIGNALS` ended training, and the run is saved."""
+
+    def __init__(self, message: str, number: int) -> None:
+        super().__init__(message)
+        self.status = 128 + number

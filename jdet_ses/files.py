@@ -1,5 +1,6 @@
 """Where the package keeps files, and how it writes them without leaving halves behind."""
 
+import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,9 +26,27 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
     try:
-        yield scratch
-        with scratch.open("rb") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        with naming(path):
+            yield scratch
+            with scratch.open("rb") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_unfinished(path: Path) -> None:
+    """Remove what killed writers of `path` left. No other process may be writing it."""
+    for scratch in path.parent.glob(f".{glob.escape(path.stem)}.[0-9]*{path.suffix}"):
+        scratch.unlink()
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise

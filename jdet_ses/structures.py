@@ -50,12 +50,13 @@ class Sample:
     """One image ready for a model.
 
     image: (H, W, 3) uint8 RGB. labels: (M,) class indices; a classifier's sample has one.
-    polygons: (M, 8) corners in pixels, or None for a classifier.
+    polygons: (M, 8) corners in pixels, or None for a classifier. source: its file, for messages.
     """
 
     image: np.ndarray
     labels: np.ndarray
     polygons: np.ndarray | None = None
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,14 @@ class Batch:
 
     images: (N, H, W, 3) uint8 RGB. labels: (N, M) int32, padded with -1, with M at least 1.
     polygons: (N, M, 8) float64, padded with zeros, or None for a classifier.
+    sources: the samples'. others: how many more images of this batch earlier and later ranks hold.
     """
 
     images: np.ndarray
     labels: np.ndarray
     polygons: np.ndarray | None = None
+    sources: tuple[str, ...] = ()
+    others: tuple[int, int] = (0, 0)
 
     @property
     def boxes(self) -> np.ndarray:

@@ -7,10 +7,10 @@ namespace jd {
 
 // Sums are taken about a rough mean, so that a large mean does not swamp a small variance.
 template <class T>
-void batch_moments(Tensor<T> x, float* mean, float* variance) {
+void batch_means(Tensor<T> x, double share, double* sums) {
     Index rows = x.rows(), channels = x.cols(), probes = smaller<Index>(rows, 32);
-    Scratch<double> memory(2 * channels);
-    double* sums = memory.get();
+    Scratch<float> memory(channels);
+    float* mean = memory.get();
     for_each_element(channels, [=] JD_BODY(auto lanes, Index c) {
         auto sum = lanes.fill(0);
         for (Index i = 0; i < probes; i++)
@@ -23,11 +23,7 @@ void batch_moments(Tensor<T> x, float* mean, float* variance) {
                        terms[0] += offset;
                        terms[1] += offset * offset;
                    });
-    for_each(channels, [=] JD_BODY(Index c) {
-        double offset = sums[c] / rows;
-        mean[c] += offset;
-        variance[c] = relu(sums[channels + c] / rows - offset * offset);
-    });
+    for_each(channels, [=] JD_BODY(Index c) { uncentre(sums, channels, c, rows, mean[c], share); });
 }
 
 // The forward arithmetic, which the backward pass repeats rather than stores.
@@ -56,16 +52,18 @@ struct Normalizer {
 
 template <class T>
 void batch_norm(Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T> residual,
-                Tensor<float> stored_mean, Tensor<float> stored_variance, Tensor<T> y,
-                Tensor<float> moments, Tensor<float> next_mean, Tensor<float> next_variance,
-                bool use_batch, bool rectify, float epsilon, float momentum) {
+                Tensor<float> stored_mean, Tensor<float> stored_variance, Tensor<double> pooled,
+                Tensor<T> y, Tensor<float> moments, Tensor<float> next_mean,
+                Tensor<float> next_variance, Tensor<double> own, bool use_batch, bool rectify,
+                float epsilon, float momentum, double share) {
     Index rows = x.rows(), channels = x.cols();
-    Statistics statistics{stored_mean, stored_variance, next_mean, next_variance,
-                          rows,        use_batch,       epsilon,   momentum};
-    if (use_batch) batch_moments(x, moments.data, moments + channels);
-    for_each(channels, [=] JD_BODY(Index c) {
-        statistics.settle(c, moments[c], moments[channels + c], moments.data);
-    });
+    Statistics statistics{stored_mean,  stored_variance, next_mean, next_variance,
+                          rows / share, use_batch,       epsilon,   momentum};
+    BatchSums batch(pooled, own, 2 * channels);
+    double* means = batch.values;
+    if (use_batch && !batch.known) batch_means(x, share, means);
+    if (batch.partial) return;
+    for_each(channels, [=] JD_BODY(Index c) { statistics.settle(c, means, moments.data); });
     Normalizer<T> norm{x, residual, weight.data, bias.data, moments.data, channels, rectify};
     for_each_cell(rows, channels, [=] JD_BODY(auto lanes, Index row, Index c) {
         auto value = norm.before_relu(lanes, row * channels + c, c);
@@ -75,27 +73,29 @@ void batch_norm(Tensor<T> x, Tensor<float> weight, Tensor<float> bias, Tensor<T>
 
 template <class T>
 void batch_norm_backward(Tensor<T> dy, Tensor<T> x, Tensor<float> weight, Tensor<float> bias,
-                         Tensor<T> residual, Tensor<float> moments, Tensor<T> dx,
-                         Tensor<float> dweight, Tensor<float> dbias, Tensor<T> dresidual,
-                         bool use_batch, bool rectify) {
+                         Tensor<T> residual, Tensor<float> moments, Tensor<double> pooled,
+                         Tensor<T> dx, Tensor<float> dweight, Tensor<float> dbias,
+                         Tensor<T> dresidual, Tensor<double> own, bool use_batch, bool rectify,
+                         double share) {
     Index rows = x.rows(), channels = x.cols();
     Normalizer<T> norm{x, residual, weight.data, bias.data, moments.data, channels, rectify};
-    Scratch<double> sums(2 * channels);
-    column_sums<2>(1, rows, channels, sums.get(),
-                   [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
-                       Index i = row * channels + c;
-                       auto passed = norm.through_relu(lanes, i, c, lanes.load(dy + i));
-                       terms[0] += passed;
-                       terms[1] += passed * norm.normal(lanes, i, c);
-                   });
-    narrow(sums.get(), dbias.data, channels);
-    narrow(sums.get() + channels, dweight.data, channels);
-    float share = use_batch ? 1.f / rows : 0;
+    BatchSums batch(pooled, own, 2 * channels);
+    if (!batch.known)
+        column_sums<2>(1, rows, channels, batch.values,
+                       [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
+                           Index i = row * channels + c;
+                           auto passed = norm.through_relu(lanes, i, c, lanes.load(dy + i));
+                           terms[0] += passed;
+                           terms[1] += passed * norm.normal(lanes, i, c);
+                       });
+    if (batch.partial) return;
+    share_out(batch.values, share, dbias, dweight);
+    float per_row = use_batch ? 1.f / rows : 0;
     for_each_cell(rows, channels, [=] JD_BODY(auto lanes, Index row, Index c) {
         Index i = row * channels + c;
         auto passed = norm.through_relu(lanes, i, c, lanes.load(dy + i));
-        auto centred = passed - share * (lanes.load(dbias + c) +
-                                         norm.normal(lanes, i, c) * lanes.load(dweight + c));
+        auto centred = passed - per_row * (lanes.load(dbias + c) +
+                                           norm.normal(lanes, i, c) * lanes.load(dweight + c));
         lanes.store(dx + i,
                     centred * lanes.load(weight + c) * lanes.load(moments + (channels + c)));
         if (dresidual.size) lanes.store(dresidual + i, passed);

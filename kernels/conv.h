@@ -1,7 +1,8 @@
 // Channels-last convolution: y = relu(x * (scale . weight) + bias + residual).
 //
 // Master weights are float, as (O, rows, cols, C). The `filter` is their copy in the activations'
-// type, with the per-filter scale of a frozen batch norm folded in.
+// type, with the per-filter scale of a frozen batch norm folded in. `kept` is absent, or is memory
+// that belongs to this filter and starts as zeros, where a driver may keep it in its own layout.
 #pragma once
 #include "loops.h"
 #ifdef __CUDACC__
@@ -14,8 +15,8 @@ namespace jd {
 
 template <class T>
 void conv_forward(Tensor<T> x, Tensor<T> filter, Tensor<float> bias, Tensor<T> residual,
-                  Tensor<T> y, int stride, int padding, bool rectify) {
-    convolve(ConvShape(x, filter, y, stride, padding), x.data, filter.data,
+                  Tensor<uint8_t> kept, Tensor<T> y, int stride, int padding, bool rectify) {
+    convolve(ConvShape(x, filter, y, stride, padding), x.data, filter.data, kept,
              bias.size ? bias.data : nullptr, residual.size ? residual.data : nullptr, rectify,
              y.data);
 }

@@ -71,16 +71,20 @@ void standardize(Tensor<uint8_t> pixels, Tensor<float> mean, Tensor<float> devia
     });
 }
 
-// Gaussian noise, two values at a time by the Box-Muller transform.
+// Gaussian noise, two values at a time by the Box-Muller transform. `first` numbers image 0.
 template <class T>
-void add_noise(Tensor<T> clean, Tensor<T> noisy, float deviation, uint64_t seed) {
-    for_each(divide_up(clean.size, 2), [=] JD_BODY(Index pair) {
-        uint64_t bits = random_bits(seed, pair);
+void add_noise(Tensor<T> clean, Tensor<T> noisy, float deviation, uint64_t seed, Index first) {
+    Index images = clean.dim(0), each = clean.size / larger<Index>(images, 1),
+          pairs = divide_up(each, 2);
+    for_each(images * pairs, [=] JD_BODY(Index pair) {
+        uint64_t bits = random_bits(seed, first * pairs + pair);
         float radius = deviation * std::sqrt(-2 * std::log(((bits >> 40) + 1) * 0x1p-24f));
         float angle = (bits & 0xffffff) * (0x1p-24f * 6.28318531f);
-        float noise[2] = {radius * std::cos(angle), radius * std::sin(angle)};
-        for (Index i = 2 * pair; i < smaller(2 * pair + 2, clean.size); i++)
-            Scalar::store(noisy + i, Scalar::load(clean + i) + noise[i & 1]);
+        Index image = each % 2 ? pair / pairs : 0, i = 2 * pair - image;
+        Scalar::store(noisy + i, Scalar::load(clean + i) + radius * std::cos(angle));
+        if (each % 2 == 0 || i + 1 < (image + 1) * each)
+            Scalar::store(noisy + (i + 1),
+                          Scalar::load(clean + (i + 1)) + radius * std::sin(angle));
     });
 }
 

@@ -14,6 +14,8 @@
 //   settle(count, body(i) -> bool)
 //       Calls the body until it has returned true for every i. It must do so once that has happened
 //       for every lower i.
+//   fetch(pointer)
+//       Waits for the device and returns the value. Nothing in a training step may call it.
 //
 // All sums are accumulated in double over short float runs, so they do not drift with length.
 #pragma once
@@ -34,6 +36,16 @@ template <class From, class To>
 void convert(const From* from, To* to, Index count) {
     for_each_element(
         count, [=] JD_BODY(auto lanes, Index i) { lanes.store(to + i, lanes.load(from + i)); });
+}
+
+// Totals `parts` rows of partial sums.
+template <class T>
+void add_parts(const T* partial, Index parts, Index count, double* sums) {
+    for_each_element<double>(count, [=] JD_BODY(auto lanes, Index i) {
+        auto total = lanes.fill(0);
+        for (Index part = 0; part < parts; part++) total += lanes.load(partial + part * count + i);
+        lanes.store(sums + i, total);
+    });
 }
 
 // Rounds the doubles that a sum produced.

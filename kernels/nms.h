@@ -37,10 +37,11 @@ void order_by_place(ShapeTable<Shape> shapes, const int32_t* labels, int* order)
     argsort(curve, order, count);
 }
 
-// Writes the kept indices, best first, and returns their number.
-template <class Shape, class T>
-Index suppress(const T* inputs, const double* scores, const int32_t* labels, Index count,
-               double threshold, int32_t* kept) {
+// Writes the kept indices, best first, and their number.
+template <class Shape>
+void suppress(ShapeTable<Shape> given, const double* scores, const int32_t* labels,
+              double threshold, int32_t* kept, int* kept_count) {
+    Index count = given.count;
     enum { kUndecided, kKept, kSuppressed };
     Scratch<int> int_memory(4 * count);
     int *by_rank = int_memory.get(), *by_place = by_rank + count, *place_of = by_place + count;
@@ -53,9 +54,8 @@ Index suppress(const T* inputs, const double* scores, const int32_t* labels, Ind
 
     BoxTree tree(count);
     Index padded = tree.entry_count(0);
-    Scratch<double> shape_memory((count + padded) * Shape::kFields);
-    ShapeTable<Shape> given = prepare_shapes<Shape>(inputs, count, shape_memory.get());
-    ShapeTable<Shape> shapes{given.fields + count * Shape::kFields, padded};
+    Scratch<double> shape_memory(padded * Shape::kFields);
+    ShapeTable<Shape> shapes{shape_memory.get(), padded};
     order_by_place(given, labels, by_place);
 
     Scratch<BoxTree::Node> nodes(tree.node_count());
@@ -105,14 +105,64 @@ Index suppress(const T* inputs, const double* scores, const int32_t* labels, Ind
         flags[rank] = verdict == kKept;
         return verdict != kUndecided;
     });
-    return select_flagged(by_rank, flags, kept, count);
+    select_flagged(by_rank, flags, count, kept, kept_count);
 }
 
+// Lists the shapes, in order, that the best one does not suppress, and returns their number.
+template <class Shape>
+Index outside_best(ShapeTable<Shape> shapes, const double* scores, const int32_t* labels,
+                   double threshold, int* others) {
+    constexpr Index kRun = 256;
+    Index count = shapes.count;
+    Scratch<int> memory(count + 1);
+    Scratch<bool> flag_memory(count);
+    int *indices = memory.get(), *number = indices + count;
+    bool* flags = flag_memory.get();
+    for_each(count, [=] JD_BODY(Index i) { indices[i] = others[i] = i; });
+    for (Index step = 1; step < count; step *= kRun)  // a tournament, whose winner ends up first
+        for_each(divide_up(count, step * kRun), [=] JD_BODY(Index run) {
+            Index first = run * step * kRun;
+            int best = others[first];
+            for (Index i = first; i < smaller(count, first + step * kRun); i += step)
+                if (ordered_bits(scores[others[i]]) > ordered_bits(scores[best])) best = others[i];
+            others[first] = best;
+        });
+    for_each_element<double>(count, [=] JD_BODY(auto lanes, Index first) {
+        Index best = others[0];
+        unsigned hits = lanes.bits(overlaps(lanes, shapes, best, shapes, first) > threshold);
+        for (Index i = first; i < first + lanes.width; i++, hits >>= 1)
+            flags[i] = !(hits & 1) || i == best || labels[i] != labels[best];
+    });
+    select_flagged(indices, flags, count, others, number);
+    return fetch(number);
+}
+
+// One crowd, such as all the candidates for one object, is thinned before anything is sorted.
 template <class Shape, class T>
 void nms(Tensor<T> inputs, Tensor<double> scores, Tensor<int32_t> labels, Tensor<int32_t> kept,
          double threshold) {
-    kept.set_length(
-        suppress<Shape>(inputs.data, scores.data, labels.data, scores.size, threshold, kept.data));
+    Index count = scores.size;
+    Scratch<double> all_memory(count * Shape::kFields);
+    ShapeTable<Shape> all = prepare_shapes<Shape>(inputs.data, count, all_memory.get());
+    Scratch<int> int_memory(2 * count + 1);
+    int *others = int_memory.get(), *their_labels = others + count,
+        *kept_count = their_labels + count;
+    Index left = outside_best(all, scores.data, labels.data, threshold, others);
+    if (2 * left > count) {
+        suppress(all, scores.data, labels.data, threshold, kept.data, kept_count);
+        return kept.set_length(fetch(kept_count));
+    }
+    Scratch<double> memory(left * (Shape::kFields + 1));
+    double* their_scores = memory.get();
+    ShapeTable<Shape> rest{their_scores + left, left};
+    for_each(left, [=] JD_BODY(Index i) {
+        their_scores[i] = scores[others[i]], their_labels[i] = labels[others[i]];
+        for (int f = 0; f < Shape::kFields; f++) rest.fields[f * left + i] = all.at(others[i], f);
+    });
+    suppress(rest, their_scores, their_labels, threshold, kept.data, kept_count);
+    Index length = fetch(kept_count);
+    for_each(length, [=] JD_BODY(Index i) { kept[i] = others[kept[i]]; });
+    kept.set_length(length);
 }
 
 }  // namespace jd

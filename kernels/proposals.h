@@ -10,11 +10,11 @@ inline void best_proposals(Tensor<float> boxes, Tensor<float> scores, Tensor<int
                            Tensor<float> proposals, float height, float width, double threshold) {
     Index count = boxes.dim(1), wanted = proposals.dim(1);
     Scratch<float> clipped_memory(count * 5);
-    Scratch<double> ranking_memory(count);
-    Scratch<int> kept_memory(count);
+    Scratch<double> ranking_memory(count), shape_memory(count * Rotated::kFields);
+    Scratch<int> kept_memory(count + 1);
     float* clipped = clipped_memory.get();
     double* ranking = ranking_memory.get();
-    int* kept = kept_memory.get();
+    int *kept = kept_memory.get(), *survivors = kept + count;
     for (Index image = 0; image < boxes.dim(0); image++) {
         for_each(count, [=] JD_BODY(Index i) {
             const float* box = boxes + (image * count + i) * 5;
@@ -28,10 +28,11 @@ inline void best_proposals(Tensor<float> boxes, Tensor<float> scores, Tensor<int
             clipped[i * 5 + 4] = 0;
             ranking[i] = scores[image * count + i];
         });
-        Index survivors = suppress<Rotated>(clipped, ranking, levels.data, count, threshold, kept);
+        suppress(prepare_shapes<Rotated>(clipped, count, shape_memory.get()), ranking, levels.data,
+                 threshold, kept, survivors);
         for_each(wanted * 5, [=] JD_BODY(Index i) {
             proposals[image * wanted * 5 + i] =
-                i / 5 < survivors ? clipped[kept[i / 5] * 5 + i % 5] : 0;
+                i / 5 < *survivors ? clipped[kept[i / 5] * 5 + i % 5] : 0;
         });
     }
 }

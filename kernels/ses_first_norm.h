@@ -9,33 +9,35 @@ namespace jd {
 inline void fold_first_norm(Tensor<float> queries, Tensor<float> keys, Tensor<float> weight,
                             Tensor<float> bias, Tensor<float> stored_mean,
                             Tensor<float> stored_variance, Tensor<int32_t> sources,
-                            Tensor<float> new_queries, Tensor<float> new_keys,
-                            Tensor<float> moments, Tensor<float> next_mean,
-                            Tensor<float> next_variance, bool use_batch, float epsilon,
-                            float momentum) {
+                            Tensor<double> pooled, Tensor<float> new_queries,
+                            Tensor<float> new_keys, Tensor<float> moments, Tensor<float> next_mean,
+                            Tensor<float> next_variance, Tensor<double> own, bool use_batch,
+                            float epsilon, float momentum, double share) {
     Windows windows(sources, keys);
     Index channels = keys.cols(), count = queries.rows() * windows.taps;
-    Statistics statistics{stored_mean, stored_variance, next_mean, next_variance,
-                          count,       use_batch,       epsilon,   momentum};
-    Scratch<double> memory(2 * channels);
-    double* sums = memory.get();
-    // Sums are taken about one difference, so that a large mean does not swamp the variance.
-    column_sums<2>(1, use_batch ? queries.rows() : 0, channels, sums,
-                   [=] JD_BODY(auto lanes, Index, Index position, Index c, auto* terms) {
-                       auto rough = lanes.load(queries + c) - lanes.load(keys + c);
-                       auto query = lanes.load(queries + (position * channels + c)) - rough;
-                       auto sum = lanes.fill(0), squares = sum;
-                       windows.each_tap(position, [&](int, Index cell) {
-                           auto offset = query - lanes.load(keys + (cell * channels + c));
-                           sum += offset, squares += offset * offset;
+    Statistics statistics{stored_mean,   stored_variance, next_mean, next_variance,
+                          count / share, use_batch,       epsilon,   momentum};
+    BatchSums batch(pooled, own, 2 * channels);
+    double* sums = batch.values;
+    if (use_batch && !batch.known) {
+        // Sums are taken about one difference, so that a large mean does not swamp the variance.
+        column_sums<2>(1, queries.rows(), channels, sums,
+                       [=] JD_BODY(auto lanes, Index, Index position, Index c, auto* terms) {
+                           auto rough = lanes.load(queries + c) - lanes.load(keys + c);
+                           auto query = lanes.load(queries + (position * channels + c)) - rough;
+                           auto sum = lanes.fill(0), squares = sum;
+                           windows.each_tap(position, [&](int, Index cell) {
+                               auto offset = query - lanes.load(keys + (cell * channels + c));
+                               sum += offset, squares += offset * offset;
+                           });
+                           terms[0] += sum, terms[1] += squares;
                        });
-                       terms[0] += sum, terms[1] += squares;
-                   });
-    for_each(channels, [=] JD_BODY(Index c) {
-        double offset = sums[c] / count;
-        statistics.settle(c, offset + (queries[c] - keys[c]),
-                          relu(sums[channels + c] / count - offset * offset), moments.data);
-    });
+        for_each(channels, [=] JD_BODY(Index c) {
+            uncentre(sums, channels, c, count, queries[c] - keys[c], share);
+        });
+    }
+    if (batch.partial) return;
+    for_each(channels, [=] JD_BODY(Index c) { statistics.settle(c, sums, moments.data); });
     for_each_cell(keys.rows(), channels, [=] JD_BODY(auto lanes, Index row, Index c) {
         Index i = row * channels + c;
         auto scale = lanes.load(weight + c) * lanes.load(moments + (channels + c));
@@ -46,41 +48,41 @@ inline void fold_first_norm(Tensor<float> queries, Tensor<float> keys, Tensor<fl
     });
 }
 
-inline void fold_first_norm_backward(Tensor<float> dnew_queries, Tensor<float> dnew_keys,
-                                     Tensor<float> queries, Tensor<float> keys,
-                                     Tensor<float> weight, Tensor<float> moments,
-                                     Tensor<int32_t> sources, Tensor<int32_t> starts,
-                                     Tensor<int32_t> readers, Tensor<float> dqueries,
-                                     Tensor<float> dkeys, Tensor<float> dweight,
-                                     Tensor<float> dbias, bool use_batch) {
+inline void fold_first_norm_backward(
+    Tensor<float> dnew_queries, Tensor<float> dnew_keys, Tensor<float> queries, Tensor<float> keys,
+    Tensor<float> weight, Tensor<float> moments, Tensor<int32_t> sources, Tensor<int32_t> starts,
+    Tensor<int32_t> readers, Tensor<double> pooled, Tensor<float> dqueries, Tensor<float> dkeys,
+    Tensor<float> dweight, Tensor<float> dbias, Tensor<double> own, bool use_batch, double share) {
     Windows windows(sources, keys);
     WindowReaders inverse(starts, readers, windows.positions);
     Index channels = keys.cols();
     const float *mean = moments.data, *per_deviation = moments + channels;
-    Scratch<double> sums(2 * channels);
-    column_sums<2>(1, keys.rows(), channels, sums.get(),
-                   [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
-                       Index i = row * channels + c;
-                       auto product = lanes.load(dnew_keys + i) * lanes.load(keys + i);
-                       if (i < queries.size) {
-                           auto gradient = lanes.load(dnew_queries + i);
-                           terms[0] += gradient;
-                           product += gradient * (lanes.load(queries + i) - lanes.load(mean + c));
-                       }
-                       terms[1] += product * lanes.load(per_deviation + c);
-                   });
-    narrow(sums.get(), dbias.data, channels);
-    narrow(sums.get() + channels, dweight.data, channels);
+    BatchSums batch(pooled, own, 2 * channels);
+    if (!batch.known)
+        column_sums<2>(1, keys.rows(), channels, batch.values,
+                       [=] JD_BODY(auto lanes, Index, Index row, Index c, auto* terms) {
+                           Index i = row * channels + c;
+                           auto product = lanes.load(dnew_keys + i) * lanes.load(keys + i);
+                           if (i < queries.size) {
+                               auto gradient = lanes.load(dnew_queries + i);
+                               terms[0] += gradient;
+                               product +=
+                                   gradient * (lanes.load(queries + i) - lanes.load(mean + c));
+                           }
+                           terms[1] += product * lanes.load(per_deviation + c);
+                       });
+    if (batch.partial) return;
+    share_out(batch.values, share, dbias, dweight);
 
-    float share = use_batch ? 1. / (queries.rows() * windows.taps) : 0;
+    float per_tap = use_batch ? 1. / (queries.rows() * windows.taps) : 0;
     for_each_cell(keys.rows(), channels, [=] JD_BODY(auto lanes, Index row, Index c) {
         Index i = row * channels + c;
         auto centre = lanes.load(mean + c), unit = lanes.load(per_deviation + c);
         auto scale = lanes.load(weight + c) * unit;
         // What the statistics take from the gradients of some taps, given their summed differences.
         auto taken = [&](float taps, decltype(unit) sum) {
-            return share * (taps * lanes.load(dbias + c) +
-                            (sum - taps * centre) * unit * lanes.load(dweight + c));
+            return per_tap * (taps * lanes.load(dbias + c) +
+                              (sum - taps * centre) * unit * lanes.load(dweight + c));
         };
         auto sum = lanes.fill(0);
         float taps = inverse.each_reader(

@@ -10,12 +10,11 @@
 
 namespace jd {
 
-inline void relation_spread(Relations relations, const float* centre, float* spread) {
+// A rank's part of the (C + 1, C) means of u u' and then of u, where u = h - relu(centre).
+inline void relation_means(Relations relations, const float* centre, double share, double* means) {
     int channels = relations.channels;
     Index count = relations.positions * relations.windows.taps, square = channels * channels;
-    Scratch<double> memory(square + channels);
-    double *products = memory.get(), *sums = products + square;
-    for_each_tile(relations.tiles, 0, relations.floats(channels), square + channels, products,
+    for_each_tile(relations.tiles, 0, relations.floats(channels), square + channels, means,
                   [=] JD_BODY(Team team, Index index, float* h, float* partial) {
                       Tile tile = relations.tile(index);
                       relations.compute(team, tile, h, centre);
@@ -24,35 +23,38 @@ inline void relation_spread(Relations relations, const float* centre, float* spr
                                          {rows.transposed(), h, channels, partial, Product::kAdd});
                       relations.add_columns(team, tile, h, channels, partial + square);
                   });
-    for_each(square + channels, [=] JD_BODY(Index i) {
-        double mean = sums[i % channels] / count;
-        spread[i] = i < square ? (products[i] - sums[i / channels] * mean) / count
-                               : mean + relu(centre[i % channels]);
-    });
+    for_each(square + channels, [=] JD_BODY(Index i) { means[i] *= share / count; });
 }
 
 // weighted: (R, C), each row of the linear map times the covariance.
 inline void fold_second_norm(Tensor<float> queries, Tensor<float> keys, Tensor<float> linear,
                              Tensor<float> weight, Tensor<float> bias, Tensor<float> stored_mean,
                              Tensor<float> stored_variance, Tensor<float> centre,
-                             Tensor<int32_t> sources, Tensor<float> folded, Tensor<float> spread,
-                             Tensor<float> weighted, Tensor<float> moments, Tensor<float> next_mean,
-                             Tensor<float> next_variance, bool use_batch, float epsilon,
-                             float momentum, bool rounded) {
+                             Tensor<int32_t> sources, Tensor<double> pooled, Tensor<float> folded,
+                             Tensor<float> spread, Tensor<float> weighted, Tensor<float> moments,
+                             Tensor<float> next_mean, Tensor<float> next_variance,
+                             Tensor<double> own, bool use_batch, float epsilon, float momentum,
+                             bool rounded, double share) {
     Relations relations(queries, keys, sources, rounded);
     Index channels = linear.cols(), outputs = weight.size;
     Statistics statistics{stored_mean,
                           stored_variance,
                           next_mean,
                           next_variance,
-                          relations.positions * relations.windows.taps,
+                          relations.positions * relations.windows.taps / share,
                           use_batch,
                           epsilon,
                           momentum};
-    if (use_batch)
-        relation_spread(relations, centre.data, spread.data);
-    else
-        fill_zero(spread.data, spread.size);
+    Index square = channels * channels;
+    BatchSums batch(pooled, own, square + channels);
+    const double *products = batch.values, *means = products + square;
+    if (use_batch && !batch.known) relation_means(relations, centre.data, share, batch.values);
+    if (batch.partial) return;
+    for_each(spread.size, [=] JD_BODY(Index i) {
+        spread[i] = !use_batch   ? 0
+                    : i < square ? products[i] - means[i / channels] * means[i % channels]
+                                 : means[i - square] + relu(centre[i - square]);
+    });
     for_each_cell(outputs, channels, [=] JD_BODY(auto lanes, Index o, Index c) {
         auto sum = lanes.fill(0);
         for (Index i = 0; use_batch && i < channels; i++)
@@ -83,7 +85,7 @@ inline void fold_second_norm_backward(
     Scratch<float> memory(channels * channels + channels + 2 * outputs);
     float *slope = memory.get(), *offset = slope + channels * channels;
     float *by_mean = offset + channels, *by_variance = by_mean + outputs;
-    float share = 1. / (relations.positions * relations.windows.taps);
+    float per_tap = 1. / (relations.positions * relations.windows.taps);
     for_each(outputs, [=] JD_BODY(Index o) {
         const float *row = linear + o * channels, *drow = dfolded + o * (channels + 1);
         float unit = moments[outputs + o], scale = weight[o] * unit;
@@ -94,8 +96,8 @@ inline void fold_second_norm_backward(
         for (int c = 0; c < channels; c++)  // without batch statistics, the last two terms are 0
             dlinear[o * channels + c] = scale * drow[c] + dmean * spread[channels * channels + c] +
                                         twice_dvariance * weighted[o * channels + c];
-        by_variance[o] = share * twice_dvariance;
-        by_mean[o] = share * dmean - by_variance[o] * moments[o];
+        by_variance[o] = per_tap * twice_dvariance;
+        by_mean[o] = per_tap * dmean - by_variance[o] * moments[o];
     });
     fill_zero(dkeys.data, dkeys.size);
     if (!use_batch) return fill_zero(dqueries.data, dqueries.size);

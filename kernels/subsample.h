@@ -9,10 +9,10 @@ namespace jd {
 // Each image gets up to `max_positives` positives, then background up to S in all, then padding.
 // Upright boxes (1 or N, A, 5) are left out if empty, or over `margin` outside the image.
 // matches: (N, A). indices and drawn: (N, S), padded with -1 and kIgnored. count: all that were
-// drawn.
+// drawn. The draw depends on the seed, and on each image's number counted from `first_image`.
 inline void subsample(Tensor<float> boxes, Tensor<int32_t> matches, Tensor<int32_t> indices,
                       Tensor<int32_t> drawn, Tensor<float> count, int max_positives, float height,
-                      float width, float margin, uint64_t seed) {
+                      float width, float margin, uint64_t seed, Index first_image) {
     enum { kPositive, kNegative, kLeftOut };
     Index images = matches.rows(), per_image = matches.cols(), slots = indices.cols(),
           box_count = boxes.rows();
@@ -28,7 +28,8 @@ inline void subsample(Tensor<float> boxes, Tensor<int32_t> matches, Tensor<int32
                               (box[3] - height) / 2 + std::abs(box[1] - height / 2));
         bool usable = box[2] > 0 && box[3] > 0 && beyond <= margin && matches[i] != kIgnored;
         groups[i] = !usable ? kLeftOut : matches[i] >= 0 ? kPositive : kNegative;
-        keys[i] = uint64_t(i / per_image * 4 + groups[i]) << 32 | random_bits(seed, i) >> 32;
+        Index image = i / per_image, place = (first_image + image) << 32 | i % per_image;
+        keys[i] = uint64_t(image * 4 + groups[i]) << 32 | random_bits(seed, place) >> 32;
     });
     argsort(keys, order, matches.size);
     row_sums(2 * images, per_image, sizes, [=] JD_BODY(auto lanes, Index row, Index i) {

@@ -24,15 +24,6 @@ JD_DEVICE_CALL void multiply(Team team, Product product, bool rounded) {
                [=](auto lanes, int block, int col) { product.compute(lanes, block, col); });
 }
 
-// Totals `parts` rows of partial sums.
-inline void add_parts(const float* partial, Index parts, Index count, double* sums) {
-    for_each_element<double>(count, [=] JD_BODY(auto lanes, Index i) {
-        auto total = lanes.fill(0);
-        for (Index part = 0; part < parts; part++) total += lanes.load(partial + part * count + i);
-        lanes.store(sums + i, total);
-    });
-}
-
 template <class Body>
 void for_each_tile(Index count, Index reach, Index floats, Index sum_count, double* sums,
                    Body body) {

@@ -130,3 +130,18 @@ def test_script_needs_no_main_guard_and_leaves_no_workers(tmp_path, ending):
     # The worker inherits the output pipes, so this returns only when it has ended too.
     finished = subprocess.run([sys.executable, script], capture_output=True, timeout=120)
     assert finished.stdout == b"7\n" and b"Traceback" not in finished.stderr
+
+
+@pytest.mark.parametrize(("ranks", "pass_size"), [(2, 7), (3, 2), (3, 1), (7, 7)])
+def test_ranks_share_out_the_samples_that_one_rank_would_get(ranks, pass_size):
+    dataset, settings = Numbers(11), {"batch_size": 7, "pass_size": pass_size}
+    whole = steps_of(dataset, batch_size=7, pass_size=7)
+    shared = [steps_of(dataset, **settings, rank=rank, ranks=ranks) for rank in range(ranks)]
+    for (expected,), *own in zip(whole, *shared, strict=True):
+        passes = list(zip(*own, strict=True))
+        images = np.concatenate([part.images for parts in passes for part in parts])
+        np.testing.assert_array_equal(images, expected.images)
+        for parts in passes:
+            sizes = [len(part.images) for part in parts]
+            around = [(sum(sizes[:rank]), sum(sizes[rank + 1 :])) for rank in range(ranks)]
+            assert [part.others for part in parts] == around

@@ -1,35 +1,24 @@
-import json
 import shutil
 
 import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+from runs import metrics, train
+from tensorboardX.proto.event_pb2 import Event
 
 import jdet_ses
-from jdet_ses.config.loading import load_config, load_recipe, with_init, with_overrides
-from jdet_ses.data.datasets import training_set
+from jdet_ses.config.loading import load_config
 from jdet_ses.data.synthetic import generate_dota
-from jdet_ses.engine import train as engine
 from jdet_ses.engine.build import build_model
 from jdet_ses.engine.checkpoint import load_checkpoint
 from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.engine.run_folder import RunFolder
+from jdet_ses.engine.step import train_step
 from jdet_ses.errors import CheckpointError, ConfigError
 from jdet_ses.layers import state
 from jdet_ses.layers.norm import use_stored_statistics
 from jdet_ses.structures import Batch
-
-SMALL = [
-    "train.steps=6",
-    "train.batch_size=4",
-    "train.checkpoint_every=2",
-    "train.warmup_steps=0",
-    "model.width=32",
-    "model.backbone.widths=[32, 32, 32, 32, 32]",
-    "model.backbone.ses.noise_variance=0.01",
-    "data.empty_tiles=keep",
-]
 
 
 @pytest.fixture(scope="module")
@@ -37,17 +26,6 @@ def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("dota")
     generate_dota(root, train_scenes=12, val_scenes=2, size=128, seed=0)
     return root
-
-
-def train(data, out, *overrides, init=None):
-    config = with_overrides(load_recipe("generated").finetune, [*SMALL, *overrides])
-    config = with_init(config, str(init)) if init else config
-    engine.train(config, training_set(data, config.data), out)
-    return load_checkpoint(out / "last.safetensors")
-
-
-def metrics(out):
-    return [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
 
 
 @pytest.fixture(scope="module")
@@ -67,24 +45,6 @@ def test_a_run_leaves_its_config_classes_and_metrics(finished):
     assert records[0]["losses"].keys() == {"fam_class", "fam_box", "odm_class", "odm_box"}
 
 
-def test_an_interrupted_run_continues_to_the_same_weights(data, finished, tmp_path, monkeypatch):
-    step = engine.train_step
-
-    def interrupted(*arguments):
-        if arguments[-1] == 3:
-            raise KeyboardInterrupt
-        return step(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(engine, "train_step", interrupted)
-        train(data, tmp_path)
-    assert load_checkpoint(tmp_path / "last.safetensors").run.step == 2
-    resumed = train(data, tmp_path, "train.workers=1")
-    for name, array in load_checkpoint(finished / "last.safetensors").model.items():
-        np.testing.assert_array_equal(resumed.model[name], array, name)
-    assert [r["loss"] for r in metrics(tmp_path)] == [r["loss"] for r in metrics(finished)]
-
-
 def test_accumulation_gives_the_whole_batch_its_update():
     config = load_config("imagenet/ses_net10", ["model.backbone.widths=[32, 32, 32, 32, 32]"])
     images = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)
@@ -95,13 +55,13 @@ def test_accumulation_gives_the_whole_batch_its_update():
         use_stored_statistics(model)  # batch statistics belong to each pass
         optimizer = Optimizer(state.trainable(model), config.train, slow=())
         passes = [Batch(images[part], labels[part]) for part in parts]
-        losses, norm = engine.train_step(model, optimizer, passes, rate=1.0, step=0)
-        results.append(np.r_[losses["class"], norm, model.backbone.conv.weight.numpy().ravel()])
+        values = train_step(model, optimizer, passes, rate=1.0, step=0).values
+        results.append(np.r_[list(values.values()), model.backbone.conv.weight.numpy().ravel()])
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
 
 
 def test_a_finished_run_is_left_alone_and_another_run_is_refused(data, finished, tmp_path):
-    before = {path: path.read_bytes() for path in finished.glob("[!.]*")}
+    before = {path: path.read_bytes() for path in finished.rglob("*.*")}
     train(data, finished)
     with pytest.raises(CheckpointError, match=r"train\.lr was 0\.002 and is now 0\.5"):
         train(data, finished, "train.lr=0.5")
@@ -112,7 +72,7 @@ def test_a_finished_run_is_left_alone_and_another_run_is_refused(data, finished,
         train(tmp_path, finished)
     with RunFolder(finished).held(), pytest.raises(CheckpointError, match="in use"):
         train(data, finished)
-    assert {path: path.read_bytes() for path in finished.glob("[!.]*")} == before
+    assert {path: path.read_bytes() for path in finished.rglob("*.*")} == before
 
 
 def test_finetuning_on_other_classes_keeps_what_it_froze(data, finished, tmp_path):
@@ -134,10 +94,15 @@ def test_random_weights_are_not_frozen(data, tmp_path):
         train(data, tmp_path, "model.freeze=true")
 
 
-def test_divergence_stops_the_run_before_it_is_saved(data, tmp_path):
-    with pytest.raises(ConfigError, match="diverged at step 2"):
-        train(data, tmp_path, "train.lr=1e30")
-    assert not (tmp_path / "last.safetensors").exists()
+def test_tensorboard_gets_the_same_curves(finished):
+    (path,) = (finished / "tensorboard").iterdir()
+    content, events = path.read_bytes(), []
+    while content:  # a record is a length, its checksum, the event and its checksum
+        length = int.from_bytes(content[:8], "little")
+        events.append(Event.FromString(content[12 : 12 + length]))
+        content = content[16 + length :]
+    curve = {e.step: v.simple_value for e in events for v in e.summary.value if v.tag == "loss"}
+    assert curve == pytest.approx({record["step"]: record["loss"] for record in metrics(finished)})
 
 
 @pytest.mark.parametrize(

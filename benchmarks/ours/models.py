@@ -14,7 +14,6 @@ from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.engine.predict import Trained
 from jdet_ses.engine.step import train_step
 from jdet_ses.layers import state
-from jdet_ses.runtime import jt
 from jdet_ses.structures import Batch
 from ours.variables import load_weights, varied_weights
 
@@ -66,8 +65,7 @@ def _stepper(config: list[str], weights: str, batch: Batch, precision: str) -> C
     optimizer, steps = Optimizer(state.trainable(model), loaded.train, slow=()), count()
 
     def step() -> Arrays:
-        losses, norm = train_step(model, optimizer, [batch], loaded.train.lr, next(steps))
-        jt.sync_all(True)
-        return losses | {"gradient norm": norm, "dtype": model.backbone.dtype}
+        outcome = train_step(model, optimizer, [batch], loaded.train.lr, next(steps))
+        return outcome.values | {"dtype": model.backbone.dtype}
 
     return step

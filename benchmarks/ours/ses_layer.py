@@ -4,6 +4,7 @@ from harness.task import Arrays, Task, read_arrays
 
 from jdet_ses.backbones.ses_net import R1
 from jdet_ses.layers import state
+from jdet_ses.layers.conv import fix_for_inference
 from jdet_ses.layers.ses import SES
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.precision import activation_dtype
@@ -32,9 +33,10 @@ def layer(weights: str, inputs: str, size: int, training: bool, precision: str) 
     x, dy = (resident(array, dtype) for array in read_arrays(inputs).values())
     ses = SES(x.shape[3], dy.shape[3], size)
     load_weights(ses, weights)
-    state.set_training(ses, training)
     if training:
         x.start_grad()
+    else:
+        fix_for_inference(ses)
     learned = {"x": x, **state.trainable(ses)} if training else {}
 
     def queue() -> list[jt.Var]:

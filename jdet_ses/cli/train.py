@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from jdet_ses.cli import options
+from jdet_ses.cli.devices import devices_option, echo_once, hand_over
 
 
 @click.command()
@@ -13,10 +14,17 @@ from jdet_ses.cli import options
 @options.data
 @click.option("--out", type=options.PATH, required=True, metavar="DIR", help="The run's folder.")
 @click.option("--init", metavar="WEIGHTS", help="A checkpoint, ResNet file or Hugging Face name.")
+@devices_option
 @options.overrides
 @options.as_json
 def train(
-    config: str, data: Path, out: Path, init: str | None, overrides: tuple[str, ...], as_json: bool
+    config: str,
+    data: Path,
+    out: Path,
+    init: str | None,
+    devices: int | None,
+    overrides: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Train one classifier or detector.
 
@@ -31,10 +39,11 @@ def train(
     if init is not None:
         settings = with_init(settings, init)
     dataset = training_set(data, settings.data)
+    hand_over(devices, [settings])
 
     from jdet_ses.engine import train as engine  # imports Jittor, once the data is known to be good
 
     run = engine.train(settings, dataset, out)
     checkpoint = RunFolder(out).checkpoint
     result = {"checkpoint": str(checkpoint), "steps": run.steps, "seconds": run.seconds}
-    click.echo(json.dumps(result) if as_json else f"Trained {run.steps:,} steps: {checkpoint}")
+    echo_once(json.dumps(result) if as_json else f"Trained {run.steps:,} steps: {checkpoint}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from typing import Protocol
@@ -40,7 +41,8 @@ def collate(samples: Sequence[Sample]) -> Batch:
         if sample.polygons is not None:
             polygons[row, : len(sample.labels)] = sample.polygons
     images = np.stack([sample.image for sample in samples])
-    return Batch(images, labels, None if samples[0].polygons is None else polygons)
+    sources = tuple(sample.source for sample in samples)
+    return Batch(images, labels, None if samples[0].polygons is None else polygons, sources)
 
 
 def training_batches(
@@ -52,22 +54,30 @@ def training_batches(
     start_step: int,
     steps: int,
     workers: int,
+    rank: int = 0,
+    ranks: int = 1,
 ) -> Generator[list[Batch], None, None]:
-    """Each step's samples, from `start_step` to `steps`, in even batches of up to `pass_size`.
+    """This rank's samples of each step from `start_step` to `steps`, in passes.
 
+    The ranks share each pass, and each holds up to `pass_size` of it if `batch_size` allows.
     Steps take their samples from one endless stream of shuffled epochs. Which sample stands at a
     position, and how it is augmented, depend on nothing but `seed` and that position.
     """
-    passes = math.ceil(batch_size / pass_size)
-    sizes = [len(part) for part in np.array_split(np.arange(batch_size), passes)]
+    passes = min(math.ceil(batch_size / (pass_size * ranks)), batch_size // ranks)
+    sizes = [_even_parts(size, ranks) for size in _even_parts(batch_size, passes)]
+    others = [(sum(parts[:rank]), sum(parts[rank + 1 :])) for parts in sizes]
     stream = _shuffled_stream(len(dataset), seed, start_step * batch_size)
-    tasks = (list(islice(stream, size)) for _ in range(start_step, steps) for size in sizes)
+    tasks = (
+        [list(islice(stream, size)) for size in parts][rank]
+        for _ in range(start_step, steps)
+        for parts in sizes
+    )
     batches = map_in_workers(
         partial(_load, dataset, seed), tasks, workers=workers, prefetch=2 * workers + passes
     )
     with closing(batches):
         for _ in range(start_step, steps):
-            yield list(islice(batches, passes))
+            yield [replace(next(batches), others=counts) for counts in others]
 
 
 def ordered_batches(
@@ -79,6 +89,10 @@ def ordered_batches(
         for start in range(0, len(dataset), batch_size)
     )
     return map_in_workers(partial(_load, dataset, 0), tasks, workers=workers, prefetch=2 * workers)
+
+
+def _even_parts(total: int, count: int) -> list[int]:
+    return [total // count + (index < total % count) for index in range(count)]
 
 
 def _shuffled_stream(length: int, seed: int, start: int) -> Iterator[_Draw]:

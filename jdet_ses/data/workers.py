@@ -5,6 +5,7 @@ its own, where loky's executor shares one queue, so either side notices the othe
 even halfway through a large result, and even after SIGKILL.
 """
 
+import os
 import pickle
 import queue
 import signal
@@ -14,13 +15,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 import cv2
 from loky.backend import get_context
 from loky.backend.reduction import dumps
 
-from jdet_ses.errors import DataError
+from jdet_ses.errors import STOP_SIGNALS, DataError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -67,7 +69,7 @@ def map_in_workers(
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         for worker in started:
-            worker.process.terminate()
+            worker.kill()
         threads.shutdown()
         for worker in started:
             worker.process.join()
@@ -86,6 +88,8 @@ class _Worker:
                 target=_serve, args=(theirs,), env=_ONE_THREAD, daemon=True
             )
             self.process.start()
+        # At exit, multiprocessing would send SIGTERM, which a worker ignores, and then wait.
+        self.kill = Finalize(self, _kill, (self.process,), exitpriority=0)
 
     def run(self, task: object) -> Any:
         try:
@@ -106,9 +110,15 @@ class _Worker:
         return result
 
 
+def _kill(process: Any) -> None:
+    if process.is_alive():
+        os.kill(process.pid, signal.SIGKILL)
+
+
 def _serve(connection: socket.socket) -> None:
     """A worker's life: answer tasks until the parent goes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for number in STOP_SIGNALS:  # the parent needs its workers until it has saved
+        signal.signal(number, signal.SIG_IGN)
     cv2.setNumThreads(1)
     connection.setblocking(True)
     with connection, suppress(EOFError, ConnectionError):

@@ -14,7 +14,7 @@ from jdet_ses.config.train import (
     TrainConfig,
 )
 from jdet_ses.layers.state import assign
-from jdet_ses.ops.optimizers import clip_factor, optimizer_step
+from jdet_ses.ops.optimizers import clip_factor, optimizer_step, unless_skipped
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
 
@@ -50,9 +50,22 @@ class Optimizer:
             for moment in self._moment_names
         }
 
-    def update(self, gradients: Sequence[jt.Var], rate: float, step: int) -> jt.Var:
-        """Queue the update after `step` earlier ones. Returns the gradients' unclipped norm."""
-        factor, norm = clip_factor(gradients, self.config.clip)
+    def update(
+        self,
+        gradients: Sequence[jt.Var],
+        rate: float,
+        step: int,
+        losses: jt.Var | None = None,
+        earlier: Sequence[tuple[jt.Var, jt.Var]] = (),
+    ) -> jt.Var:
+        """Queue the update after `step` earlier ones. Returns the gradients' unclipped norm.
+
+        If that or any of `losses` is not finite, nothing changes, and each variable of `earlier`
+        gets back the values that it is paired with.
+        """
+        factor, norm = clip_factor(gradients, self.config.clip, losses)
+        for var, before in earlier:
+            assign(var, unless_skipped(factor, before, var))
         for (name, weight), gradient in zip(self.parameters.items(), gradients, strict=True):
             state = [weight, *(self.moments[f"{name}.{key}"] for key in self._moment_names)]
             scale = self.config.backbone_lr_scale if name in self.slow else 1

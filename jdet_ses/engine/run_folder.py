@@ -1,9 +1,9 @@
 """A training run's folder: its checkpoint, its log, and the rules for continuing it."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from jdet_ses.config.experiment import Config
 from jdet_ses.engine.checkpoint import Checkpoint, load_checkpoint
 from jdet_ses.errors import CheckpointError
-from jdet_ses.files import replacing
+from jdet_ses.files import remove_unfinished
 
 # These may change between the parts of a run. `train.init` is compared by content instead.
 _FREE_KEYS = {"train.workers", "train.checkpoint_every", "train.init"}
@@ -23,6 +23,7 @@ class RunFolder:
         self.path = path
         self.checkpoint = path / "last.safetensors"
         self.metrics = path / "metrics.jsonl"
+        self.events = path / "tensorboard"
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -61,16 +62,13 @@ class RunFolder:
             )
         return checkpoint
 
-    def rewind_metrics(self, step: int) -> None:
-        """Drop what was logged after the checkpoint of `step`: those steps will be run again."""
-        lines = self.metrics.read_bytes().splitlines(True) if self.metrics.exists() else []
-        with replacing(self.metrics) as scratch:
-            scratch.write_bytes(b"".join(lines[:step]))
-
-    def log(self, record: dict[str, Any]) -> None:
-        """Append one step's line."""
-        with self.metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
+    def rewind(self, step: int) -> None:
+        """Drop what was written after the checkpoint of `step`: those steps will be run again."""
+        for path in (self.checkpoint, self.metrics):
+            remove_unfinished(path)
+        with self.metrics.open("a+b") as file:
+            file.seek(0)
+            file.truncate(sum(len(line) for line in islice(file, step) if line.endswith(b"\n")))
 
 
 def init_digest(source: str | None) -> str | None:

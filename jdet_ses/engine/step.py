@@ -1,34 +1,69 @@
-"""One optimiser step, for any model."""
+"""One optimiser step, for any model, on any number of ranks. It never waits for the device."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from jdet_ses.engine.build import Model
 from jdet_ses.engine.optimizer import Optimizer
-from jdet_ses.ops.elementwise import add
-from jdet_ses.runtime import jt
+from jdet_ses.layers.norm import moving_statistics
+from jdet_ses.ops.elementwise import add, join
+from jdet_ses.runtime import jt, ranks
 from jdet_ses.structures import UNMATCHED, Batch
+
+NORM = "gradient norm"
+
+
+@dataclass
+class Outcome:
+    """A step's numbers, over all ranks. Reading one waits until the device has them."""
+
+    _names: list[str]
+    _numbers: jt.Var
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return dict(zip(self._names, self._numbers.numpy().tolist(), strict=True))
+
+    @property
+    def losses(self) -> dict[str, float]:
+        return {name: value for name, value in self.values.items() if name not in (NORM, UNMATCHED)}
+
+    @property
+    def faults(self) -> list[str]:
+        """What was not finite. If anything, the step changed no variable."""
+        return [name for name, value in self.values.items() if not math.isfinite(value)]
 
 
 def train_step(
     model: Model, optimizer: Optimizer, passes: Sequence[Batch], rate: float, step: int
-) -> tuple[dict[str, float], float]:
-    """Accumulate the passes' gradients and update. Returns the loss terms and the gradient norm."""
-    images = sum(len(batch.images) for batch in passes)
+) -> Outcome:
+    """Queue the passes, accumulating their gradients, and then the update."""
+    images = sum(map(_whole_size, passes))
     parameters = list(optimizer.parameters.values())
-    gradients: list[jt.Var] = []
-    terms: list[tuple[str, jt.Var]] = []
+    statistics = [(var, var.detach()) for var in moving_statistics(model)]
+    sums: list[jt.Var] = []  # the gradients, and last the losses
     for batch in passes:
-        jt.sync_all()  # run the last pass now, so that only one pass's activations are alive
-        share = len(batch.images) / images
-        losses = {name: loss * share for name, loss in model.loss(batch).items()}
-        total = sum(loss for name, loss in losses.items() if name != UNMATCHED)
-        found = jt.grad(total, parameters, retain_graph=False)
-        gradients = list(map(add, gradients, found)) if gradients else found
-        terms += [(name, loss.stop_grad()) for name, loss in losses.items()]
-    norm = optimizer.update(gradients, rate, step)
-    del found, gradients
+        jt.sync_all()  # start the last pass now, so that only one pass's activations are alive
+        size = _whole_size(batch)
+        with ranks.holding(ranks.Part(batch.others[0], len(batch.images) / size)):
+            losses = {name: loss * (size / images) for name, loss in model.loss(batch).items()}
+            objective = sum(loss for name, loss in losses.items() if name != UNMATCHED)
+            found = jt.grad(objective, parameters, retain_graph=False)
+        found.append(_vector([loss.stop_grad() for loss in losses.values()]))
+        sums = list(map(add, sums, found)) if sums else found
+    *gradients, terms = map(ranks.total, sums)
+    norm = optimizer.update(gradients, rate, step, terms, statistics)
+    outcome = Outcome([*losses, NORM], _vector([terms, norm]))
+    del found, sums, gradients, statistics
     jt.sync_all()
-    totals: dict[str, float] = {}
-    for name, loss in terms:
-        totals[name] = totals.get(name, 0) + loss.item()
-    return totals, norm.item()
+    return outcome
+
+
+def _whole_size(batch: Batch) -> int:
+    return len(batch.images) + sum(batch.others)
+
+
+def _vector(parts: Sequence[jt.Var]) -> jt.Var:
+    return join([part.reshape(1, -1, 1) for part in parts]).reshape(-1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jdet_ses.layers import state
 from jdet_ses.layers.norm import BatchNorm
-from jdet_ses.ops.conv import conv2d
+from jdet_ses.ops.conv import FRESH_FILTERS, KeptFilters, conv2d
 from jdet_ses.runtime import jt
 
 Init = Literal["fan_in", "he", "he_fan_out", "xavier"] | float
@@ -45,10 +45,11 @@ class Conv(jt.Module):
     ) -> None:
         self.weight = initial_weight((filters, size, size, channels), init)
         self.bias = None if bias is None else state.parameter(np.full(filters, bias))
-        self.stride = stride
+        self.stride, self.filters = stride, FRESH_FILTERS
 
     def execute(self, x: jt.Var, residual: jt.Var | None = None, relu: bool = False) -> jt.Var:
-        return conv2d(x, self.weight, self.bias, stride=self.stride, residual=residual, relu=relu)
+        convolve = partial(conv2d, stride=self.stride, source=self.filters)
+        return convolve(x, self.weight, self.bias, residual=residual, relu=relu)
 
 
 def conv_norm(
@@ -63,8 +64,21 @@ def conv_norm(
 
     A norm that uses stored statistics is folded into the conv, and its scale and shift still learn.
     """
-    convolve = partial(conv2d, x, conv.weight, stride=conv.stride, columns=columns)
+    convolve = partial(
+        conv2d, x, conv.weight, stride=conv.stride, columns=columns, source=conv.filters
+    )
     if norm.uses_batch:
         return norm(convolve(), residual, relu)
-    scale, shift = norm.as_affine()
+    scale, shift = norm.fixed_affine or norm.as_affine()
     return convolve(shift, scale=scale, residual=residual, relu=relu)
+
+
+def fix_for_inference(module: jt.Module) -> None:
+    """Stop training, and keep the folded filters. Later changes to the weights have no effect."""
+    state.set_training(module, False)
+    for part in module.modules():
+        if isinstance(part, Conv):
+            part.filters = KeptFilters()
+        elif isinstance(part, BatchNorm):
+            with jt.no_grad():
+                part.fixed_affine = part.as_affine()

@@ -17,6 +17,7 @@ class BatchNorm(jt.Module):
         self.running_mean = state.parameter(np.zeros(channels)).stop_grad()
         self.running_var = state.parameter(np.ones(channels)).stop_grad()
         self.stored = False
+        self.fixed_affine: tuple[jt.Var, jt.Var] | None = None
 
     @property
     def uses_batch(self) -> bool:
@@ -65,3 +66,9 @@ def use_stored_statistics(module: jt.Module, stored: bool = True) -> None:
     for part in module.modules():
         if isinstance(part, BatchNorm):
             part.stored = stored
+
+
+def moving_statistics(module: jt.Module) -> list[jt.Var]:
+    """The running means and variances that a forward pass changes."""
+    norms = [part for part in module.modules() if isinstance(part, BatchNorm) and part.uses_batch]
+    return [var for norm in norms for var in (norm.running_mean, norm.running_var)]

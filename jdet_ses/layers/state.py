@@ -3,6 +3,8 @@
 `Module.parameters()` includes running statistics, and `Module.train()` unfreezes what was frozen.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from jdet_ses.runtime import jt
@@ -41,6 +43,10 @@ def assign(var: jt.Var, values: jt.Var | np.ndarray) -> None:
     var.assign(to_var(values) if isinstance(values, np.ndarray) else values.stop_grad())
     if trainable:
         var.start_grad()
+
+
+def arrays(variables: Mapping[str, jt.Var]) -> dict[str, np.ndarray]:
+    return {name: var.numpy() for name, var in variables.items()}
 
 
 def learnable(module: jt.Module) -> dict[str, jt.Var]:

@@ -6,7 +6,7 @@ from jdet_ses.backbones.backbone import Backbone
 from jdet_ses.layers.conv import Conv
 from jdet_ses.ops.losses import cross_entropy
 from jdet_ses.ops.pooling import global_average
-from jdet_ses.runtime import jt
+from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.arrays import to_var
 from jdet_ses.structures import Batch
 
@@ -25,7 +25,7 @@ class Classifier(jt.Module):
 
     def loss(self, batch: Batch) -> dict[str, jt.Var]:
         total = cross_entropy(self(batch.images), to_var(batch.labels), self.label_smoothing)
-        return {"class": total / float(len(batch.images))}
+        return {"class": total / (len(batch.images) / ranks.part().share)}
 
     def predict(self, images: np.ndarray) -> np.ndarray:
         """(N, H, W, 3) uint8 RGB -> (N, classes) logits."""

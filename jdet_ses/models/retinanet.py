@@ -17,7 +17,7 @@ from jdet_ses.models.selection import Found, Selection
 from jdet_ses.ops.anchors import unmatched_share
 from jdet_ses.ops.coder import Coder
 from jdet_ses.ops.elementwise import fork
-from jdet_ses.runtime import jt
+from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.arrays import to_var
 from jdet_ses.structures import UNMATCHED, Batch
 
@@ -68,7 +68,8 @@ class RetinaNet(jt.Module):
         anchors = pyramid_anchors(*batch.images.shape[1:3], STRIDES, self.shapes)
         matches = self.assigner(anchors, boxes)
         terms = self(batch.images).losses(anchors, matches, boxes, labels, SMOOTH_L1_BETA)
-        return {"class": terms[0], "box": terms[1], UNMATCHED: unmatched_share(matches, labels)}
+        unmatched = unmatched_share(matches, labels) * ranks.part().share
+        return {"class": terms[0], "box": terms[1], UNMATCHED: unmatched}
 
     def predict(self, images: np.ndarray) -> list[Found]:
         """(N, H, W, 3) uint8 RGB -> each image's detections."""

@@ -6,7 +6,7 @@ object, or BACKGROUND, or IGNORED.
 """
 
 from jdet_ses.ops.checks import require_anchors, require_shape
-from jdet_ses.runtime import jt
+from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.kernel import SCALAR, launch
 
 BACKGROUND, IGNORED = -1, -2
@@ -65,8 +65,10 @@ def subsample(
     require_anchors(anchors, *matches.shape)
     drawn = ((matches.shape[0], count), "int32")
     bounds = (*inside, 0) if inside else (0, 0, float("inf"))
-    settings = int(count * positive_share), *bounds, seed
-    return launch("subsample.h", "subsample", [anchors, matches], [drawn, drawn, SCALAR], *settings)
+    settings = int(count * positive_share), *bounds, seed, ranks.part().first
+    outputs = [drawn, drawn, SCALAR]
+    *chosen, number = launch("subsample.h", "subsample", [anchors, matches], outputs, *settings)
+    return [*chosen, ranks.over_batch(number)]
 
 
 def best_anchors(logits: jt.Var, count: int) -> jt.Var:

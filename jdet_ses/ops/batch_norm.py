@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from jdet_ses.ops.checks import require_shape
 from jdet_ses.runtime import jt
-from jdet_ses.runtime.kernel import Output, absent, launch, like
+from jdet_ses.runtime.kernel import Output, absent, like
+from jdet_ses.runtime.ranks import launch_over_ranks
 
 EPSILON = 1e-5
 MOMENTUM = 0.1
@@ -51,8 +52,10 @@ class _BatchNorm(jt.Function):
         relu: bool,
     ) -> jt.Var:
         self.has_residual, self.modes = residual is not None, (norm.use_batch, relu)
+        self.sums = 2 * weight.numel() * norm.use_batch
         added = absent(4, str(x.dtype)) if residual is None else residual
-        y, moments, next_mean, next_variance = launch(
+        y, moments, next_mean, next_variance = launch_over_ranks(
+            self.sums,
             "batch_norm.h",
             "batch_norm",
             [x, weight, bias, added, norm.mean, norm.variance],
@@ -67,7 +70,12 @@ class _BatchNorm(jt.Function):
 
     def grad(self, dy: jt.Var) -> list[jt.Var | None]:
         outputs = [like(operand) for operand in self.saved[:4]]
-        *gradients, dresidual = launch(
-            "batch_norm.h", "batch_norm_backward", [dy, *self.saved], outputs, *self.modes
+        *gradients, dresidual = launch_over_ranks(
+            self.sums,
+            "batch_norm.h",
+            "batch_norm_backward",
+            [dy, *self.saved],
+            outputs,
+            *self.modes,
         )
         return [*gradients, dresidual if self.has_residual else None]

@@ -1,9 +1,49 @@
 """Convolution through oneDNN or cuDNN, with its scale, bias, residual and ReLU fused."""
 
+import numpy as np
+
 from jdet_ses.ops import tally
 from jdet_ses.ops.checks import require_shape
 from jdet_ses.runtime import jt
+from jdet_ses.runtime.arrays import to_var
 from jdet_ses.runtime.kernel import absent, launch, like
+
+_BLOCK = 64  # oneDNN pads a filter's channels to a divisor of this
+_MOST_SIZES = 5  # the levels of a pyramid
+
+
+class Filters:
+    """Makes a convolution's filter: its weights, scaled, in the activations' dtype."""
+
+    def get(self, weight: jt.Var, scale: jt.Var, x: jt.Var) -> tuple[jt.Var, jt.Var]:
+        """The filter for `x`, and the `kept` of `kernels/conv.h`."""
+        dtype, kept = str(x.dtype), absent(1, "uint8")
+        if dtype == "float32" and not scale.numel():
+            return weight, kept
+        operands, outputs = [weight, scale], [like(weight, dtype)]
+        return launch("conv_operands.h", "make_filter", operands, outputs)[0], kept
+
+
+class KeptFilters(Filters):
+    """For one convolution whose weights, scale and dtype never change again."""
+
+    def __init__(self) -> None:
+        self._filter: jt.Var | None = None
+        self._kept: dict[tuple[int, int], jt.Var] = {}  # oneDNN's layout depends on the map's size
+
+    def get(self, weight: jt.Var, scale: jt.Var, x: jt.Var) -> tuple[jt.Var, jt.Var]:
+        if self._filter is None:
+            self._filter = super().get(weight, scale, x)[0]
+        size = x.shape[1], x.shape[2]
+        if not jt.flags.use_cuda and size not in self._kept and len(self._kept) < _MOST_SIZES:
+            filters, rows, cols, channels = weight.shape
+            blocks = -(-filters // _BLOCK) * -(-channels // _BLOCK) * rows * cols
+            room = _BLOCK + blocks * _BLOCK**2 * (4 if str(x.dtype) == "float32" else 2)
+            self._kept[size] = to_var(np.zeros(room, np.uint8))
+        return self._filter, self._kept.get(size, absent(1, "uint8"))
+
+
+FRESH_FILTERS = Filters()
 
 
 def conv2d(
@@ -16,6 +56,7 @@ def conv2d(
     residual: jt.Var | None = None,
     relu: bool = False,
     columns: bool = False,
+    source: Filters = FRESH_FILTERS,
 ) -> jt.Var:
     """relu(scale · conv(x, weight) + bias + residual), zero-padded by half the kernel.
 
@@ -40,7 +81,7 @@ def conv2d(
         if vector is not None:
             require_shape(name, vector, filters)
     tally.record(images * shape[1] * shape[2] * weight.numel())
-    return _Conv.apply(x, weight, scale, bias, residual, shape, (stride, size // 2), relu)
+    return _Conv.apply(x, weight, scale, bias, residual, shape, (stride, size // 2), relu, source)
 
 
 class _Conv(jt.Function):
@@ -54,21 +95,19 @@ class _Conv(jt.Function):
         shape: tuple[int, ...],
         stride_and_padding: tuple[int, int],
         relu: bool,
+        source: Filters,
     ) -> jt.Var:
         dtype, nothing = str(x.dtype), absent(1, "float32")
-        self.x, self.weight, self.filter, self.geometry = x, weight, weight, stride_and_padding
+        self.x, self.weight, self.geometry = x, weight, stride_and_padding
         self.given = [operand is not None for operand in (scale, bias, residual)]
         self.scale = nothing if scale is None else scale
-        if scale is not None or dtype != "float32":
-            operands = [weight, self.scale]
-            (self.filter,) = launch(
-                "conv_operands.h", "make_filter", operands, [like(weight, dtype)]
-            )
+        self.filter, kept = source.get(weight, self.scale, x)
         operands = [
             x,
             self.filter,
             nothing if bias is None else bias,
             absent(4, dtype) if residual is None else residual,
+            kept,
         ]
         (y,) = launch("conv.h", "conv_forward", operands, [(shape, dtype)], *self.geometry, relu)
         self.rectified = y if relu else absent(4, dtype)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from jdet_ses.ops.checks import require_shape
-from jdet_ses.runtime import jt
+from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.kernel import launch, like
 
 _HEADER = "elementwise.h"
@@ -50,7 +50,7 @@ def standardize(pixels: jt.Var, mean: jt.Var, deviation: jt.Var, dtype: str) -> 
 
 
 def add_noise(x: jt.Var, variance: float, seed: int) -> jt.Var:
-    """x plus Gaussian noise that depends only on the seed, which is below 2**53."""
+    """x plus Gaussian noise that depends on a seed below 2**53 and on its place in the batch."""
     return _AddNoise.apply(x, variance, seed)
 
 
@@ -92,7 +92,9 @@ class _Join(jt.Function):
 
 class _AddNoise(jt.Function):
     def execute(self, x: jt.Var, variance: float, seed: int) -> jt.Var:
-        return launch(_HEADER, "add_noise", [x], [like(x)], variance**0.5, seed)[0]
+        return launch(
+            _HEADER, "add_noise", [x], [like(x)], variance**0.5, seed, ranks.part().first
+        )[0]
 
     def grad(self, dy: jt.Var) -> jt.Var:
         return dy

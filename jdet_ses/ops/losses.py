@@ -1,7 +1,7 @@
 """Summed float32 losses. `classes` is what `Coder.encode` returns."""
 
 from jdet_ses.ops.checks import require_shape
-from jdet_ses.runtime import jt
+from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.kernel import SCALAR, launch, like
 
 
@@ -34,8 +34,8 @@ def cross_entropy(logits: jt.Var, labels: jt.Var, smoothing: float = 0, first: i
 
 
 def count_positives(classes: jt.Var) -> jt.Var:
-    """The sum over images of max(anchors that have a class, 1)."""
-    return launch("losses.h", "count_positives", [classes], [SCALAR])[0]
+    """The sum over the whole batch's images of max(anchors that have a class, 1)."""
+    return ranks.over_batch(launch("losses.h", "count_positives", [classes], [SCALAR])[0])
 
 
 class _Loss(jt.Function):

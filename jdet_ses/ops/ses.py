@@ -15,6 +15,7 @@ from jdet_ses.ops.windows import Windows
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
 from jdet_ses.runtime.kernel import Output, absent, launch, like
+from jdet_ses.runtime.ranks import launch_over_ranks, own_share_of_total
 
 
 def fold_first_norm(
@@ -109,7 +110,9 @@ class _FirstNorm(jt.Function):
         norm: Norm,
         windows: Windows,
     ) -> list[jt.Var]:
-        *folded, moments, mean, variance = launch(
+        self.sums = 2 * weight.numel() * norm.use_batch
+        *folded, moments, mean, variance = launch_over_ranks(
+            self.sums,
             "ses_first_norm.h",
             "fold_first_norm",
             [queries, keys, weight, bias, norm.mean, norm.variance, windows.sources],
@@ -127,7 +130,9 @@ class _FirstNorm(jt.Function):
     def grad(self, dqueries: jt.Var, dkeys: jt.Var) -> list[jt.Var]:
         operands = [dqueries, dkeys, *self.saved]
         kernel = "fold_first_norm_backward"
-        return launch("ses_first_norm.h", kernel, operands, self.inputs, self.use_batch)
+        return launch_over_ranks(
+            self.sums, "ses_first_norm.h", kernel, operands, self.inputs, self.use_batch
+        )
 
 
 class _SecondNorm(jt.Function):
@@ -145,7 +150,8 @@ class _SecondNorm(jt.Function):
         norm, shift, windows, rounded = constants
         inputs, (outputs, _, _, channels) = [queries, keys, linear, weight, bias], linear.shape
         shapes = (outputs, channels + 1), (channels + 1, channels), (outputs, channels)
-        folded, *kept, mean, variance = launch(
+        folded, *kept, mean, variance = launch_over_ranks(
+            (channels + 1) * channels * norm.use_batch,
             "ses_second_norm.h",
             "fold_second_norm",
             [*inputs, norm.mean, norm.variance, shift, windows.sources],
@@ -160,6 +166,8 @@ class _SecondNorm(jt.Function):
         return folded
 
     def grad(self, dfolded: jt.Var) -> list[jt.Var]:
+        if self.modes[0]:  # every rank's relations moved the statistics
+            dfolded = own_share_of_total(dfolded)
         operands, kernel = [dfolded, *self.saved], "fold_second_norm_backward"
         return launch("ses_second_norm.h", kernel, operands, self.inputs, *self.modes)
 

@@ -39,6 +39,7 @@ def seconds_per_step(config: Config) -> float:
     moments = []
     for step in range(1 + _TIMED_STEPS):
         train_step(model, optimizer, [batch], 0.0, step)
+        jt.sync_all(True)
         moments.append(time.perf_counter())
     return float(np.diff(moments).min()) * settings.batch_size / images
 

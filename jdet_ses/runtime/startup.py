@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from loky import cpu_count
 
 from jdet_ses.runtime import cuda, toolchain
+from jdet_ses.runtime.placement import placement, show_only_own_gpu
 from jdet_ses.runtime.side_effects import process_state_kept
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ def start() -> Any:
     """Jittor, ready for our kernels. If the program has imported it, its device is kept."""
     if "jittor" not in sys.modules:
         toolchain.require_compiler()
+        show_only_own_gpu()
         _import_jittor(cuda.chosen_root())
     jt = sys.modules["jittor"]
     toolchain.set_kernel_flags(jt.flags)
@@ -40,6 +41,7 @@ def _environment(cuda_root: Path | None) -> dict[str, str]:
     python_config = toolchain.python_config()
     # One cache per set of flags: when they change within a cache, the import exits with status 0.
     build = hashlib.sha256(repr((cc_flags, cuda_root, python_config.name)).encode()).hexdigest()
+    # These would download libraries. `runtime.mpi` starts MPI and NCCL when a job needs them.
     downloads = ("use_mkl", "use_cutt", "use_cutlass", "use_nccl", "use_mpi")
     return dict.fromkeys(downloads, "0") | {
         "cache_name": f"jdet_ses_{'cuda' if cuda_root else 'cpu'}_{build[:8]}",
@@ -47,8 +49,8 @@ def _environment(cuda_root: Path | None) -> dict[str, str]:
         "python_config_path": str(python_config),
         "nvcc_path": str(cuda_root / "bin/nvcc") if cuda_root else "",
         "use_cuda_managed_allocator": "0",
-        "use_parallel_op_compiler": str(min(cpu_count(), 16)),
-        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(cpu_count())),  # obeys cgroups
+        "use_parallel_op_compiler": str(min(placement().cpus, 16)),
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(placement().cpus)),
         "FIX_TORCH_ERROR": "0",  # would import PyTorch
         "gdb_path": "",  # would start a debugger on a crash
         "log_silent": "1",
@@ -58,6 +60,7 @@ def _environment(cuda_root: Path | None) -> dict[str, str]:
 def _import_jittor(cuda_root: Path | None) -> None:
     with process_state_kept(), redirect_stdout(sys.stderr):
         os.environ.update(_environment(cuda_root))
+        os.environ.pop("OMPI_COMM_WORLD_SIZE", None)
         import jittor_utils
         import jittor_utils.install_cuda
 
@@ -67,8 +70,15 @@ def _import_jittor(cuda_root: Path | None) -> None:
             log.warning("The first run compiles Jittor and the kernels, which takes a few minutes.")
         import jittor
 
-        if jittor_utils.pool_size:  # the compile workers would otherwise live until exit
-            atexit.unregister(jittor_utils.pool_cleanup)
-            jittor_utils.pool_cleanup()
-            jittor_utils.pool_size = 0
+        end_compile_workers()
     jittor.flags.use_cuda = int(cuda_root is not None)
+
+
+def end_compile_workers() -> None:
+    """They would otherwise live until exit."""
+    import jittor_utils
+
+    if jittor_utils.pool_size:
+        atexit.unregister(jittor_utils.pool_cleanup)
+        jittor_utils.pool_cleanup()
+        jittor_utils.pool_size = 0

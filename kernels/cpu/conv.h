@@ -4,7 +4,9 @@
 #undef S
 #include <dnnl.hpp>
 #pragma pop_macro("S")
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "conv_shape.h"
 
@@ -64,10 +66,19 @@ struct Layouts {
     }
 };
 
+// Equal layouts get equal numbers, from 1.
+inline int layout_number(const memory::desc& layout) {
+    static auto* known = new std::vector<memory::desc>;
+    size_t index = std::find(known->begin(), known->end(), layout) - known->begin();
+    if (index == known->size()) known->push_back(layout);
+    return index + 1;
+}
+
 // A primitive, with the reorder between our filter layout and the one that it chose.
 struct Plan {
     dnnl::primitive primitive, reorder;
     memory::desc x, y, plain, packed, scratchpad;
+    int packing;
 
     template <class T>
     Plan(const dnnl::primitive_desc& chosen, const Layouts<T>& layouts, memory::desc plain_filter,
@@ -77,18 +88,25 @@ struct Plan {
           y(layouts.y),
           plain(plain_filter),
           packed(writes_filter ? chosen.diff_weights_desc(0) : chosen.weights_desc(0)),
-          scratchpad(chosen.scratchpad_desc()) {
+          scratchpad(chosen.scratchpad_desc()),
+          packing(layout_number(packed)) {
         const auto &from = writes_filter ? packed : plain, &to = writes_filter ? plain : packed;
         reorder = dnnl::reorder(dnnl::reorder::primitive_desc(engine(), from, engine(), to));
     }
 
     // `role` is DNNL_ARG_WEIGHTS to read the filter, or DNNL_ARG_DIFF_WEIGHTS to write it.
-    void run(Arguments arguments, int role, const void* filter) const {
-        Scratch<char> packed_memory(packed.get_size()), work(scratchpad.get_size());
-        memory ours = wrap(plain, filter), theirs = wrap(packed, packed_memory.get());
+    // `kept` holds the number of a layout, and after `kHeader` bytes the filter in that layout.
+    void run(Arguments arguments, int role, const void* filter, uint8_t* kept = nullptr,
+             size_t kept_bytes = 0) const {
+        constexpr size_t kHeader = 64;
+        bool keeps = kept_bytes >= kHeader + packed.get_size();
+        Scratch<uint8_t> temporary(keeps ? 0 : packed.get_size()), work(scratchpad.get_size());
+        memory ours = wrap(plain, filter),
+               theirs = wrap(packed, keeps ? kept + kHeader : temporary.get());
         arguments[role] = theirs;
         arguments[DNNL_ARG_SCRATCHPAD] = wrap(scratchpad, work.get());
-        if (role == DNNL_ARG_WEIGHTS)
+        bool ready = keeps && std::exchange(*reinterpret_cast<int*>(kept), packing) == packing;
+        if (role == DNNL_ARG_WEIGHTS && !ready)
             execute(reorder, {{DNNL_ARG_FROM, ours}, {DNNL_ARG_TO, theirs}});
         execute(primitive, arguments);
         if (role != DNNL_ARG_WEIGHTS)
@@ -109,8 +127,8 @@ const Plan& cached(const ConvShape::Key& key, Make make) {
 }  // namespace onednn
 
 template <class T>
-void convolve(const ConvShape& shape, const T* x, const T* filter, const float* bias,
-              const T* residual, bool rectify, T* y) {
+void convolve(const ConvShape& shape, const T* x, const T* filter, Tensor<uint8_t> kept,
+              const float* bias, const T* residual, bool rectify, T* y) {
     using namespace onednn;
     memory::desc bias_layout =
         bias ? memory::desc({shape.filters}, kType<float>, Tag::x) : memory::desc();
@@ -126,7 +144,7 @@ void convolve(const ConvShape& shape, const T* x, const T* filter, const float* 
     if (bias) arguments[DNNL_ARG_BIAS] = wrap(bias_layout, bias);
     if (residual)
         arguments[DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1] = wrap(plan.y, residual);
-    plan.run(arguments, DNNL_ARG_WEIGHTS, filter);
+    plan.run(arguments, DNNL_ARG_WEIGHTS, filter, kept.data, kept.size);
 }
 
 template <class T>

@@ -80,6 +80,9 @@ void scatter_cells(Index groups, Index rows, Index cols, Body body) {
     });
 }
 
+template <class T>
+void add_parts(const T* partial, Index parts, Index count, double* sums);  // in loops.h
+
 template <int K, class Body>
 void column_sums(Index planes, Index rows, Index cols, double* sums, Body body) {
     Index run = clamped<Index>(4096 / larger<Index>(cols, 1), 8, 64);
@@ -106,11 +109,7 @@ void column_sums(Index planes, Index rows, Index cols, double* sums, Body body) 
                 }
             });
     });
-    for_each_element<double>(count, [=](auto lanes, Index i) {
-        auto total = lanes.fill(0);
-        for (Index part = 0; part < parts; part++) total += lanes.load(partial + part * count + i);
-        lanes.store(sums + i, total);
-    });
+    add_parts(partial, parts, count, sums);
 }
 
 template <class Body>
@@ -153,6 +152,11 @@ void settle(Index count, Body body) {
     for (Index i = 0; i < count; i++) run_task(attempt, i);
     for (Index i = 0; i < count; i++)
         if (!settled[i]) run_task(attempt, i);
+}
+
+template <class T>
+T fetch(const T* from) {
+    return *from;
 }
 
 // For values that other threads read or write during the same loop.

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/loops.h"
+#include "loops.h"
 
 namespace jd {
 
@@ -32,12 +32,13 @@ inline void argsort(uint64_t* keys, int* order, Index count) {
     if (indices != order) memcpy(order, indices, count * sizeof(int));
 }
 
-// Copies the flagged values, in order, and returns their number.
-inline Index select_flagged(const int* values, const bool* flags, int* selected, Index count) {
-    Index length = 0;
+// Copies the flagged values, in order, and writes their number.
+inline void select_flagged(const int* values, const bool* flags, Index count, int* selected,
+                           int* selected_count) {
+    int length = 0;
     for (Index i = 0; i < count; i++)
         if (flags[i]) selected[length++] = values[i];
-    return length;
+    *selected_count = length;
 }
 
 }  // namespace jd

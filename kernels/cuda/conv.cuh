@@ -85,8 +85,8 @@ const Plan<T, Ranked>& cached(const ConvShape& shape, Rank rank, Measure measure
 }  // namespace dnn
 
 template <class T>
-void convolve(const ConvShape& shape, const T* x, const T* filter, const float* bias,
-              const T* residual, bool rectify, T* y) {
+void convolve(const ConvShape& shape, const T* x, const T* filter, Tensor<uint8_t>,
+              const float* bias, const T* residual, bool rectify, T* y) {
     auto& plan = dnn::cached<T, cudnnConvolutionFwdAlgoPerf_t>(
         shape,
         [](auto& p, int* count, auto* ranking) {

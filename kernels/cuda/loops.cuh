@@ -156,22 +156,28 @@ void add_total(Index count, double* total, Body body) {
     launch(total_kernel<Body>, divide_up(count, 8), count, total, body);
 }
 
+// Blocks take their items in order, and stay until those have settled. Every item that one waits
+// for therefore belongs to a block that is running, however few of them the GPU can hold.
 template <class Body>
-__global__ void settle_kernel(Index count, bool* settled, int* waiting, Body body) {
-    for (Index i = thread_index(); i < count; i += thread_count())
-        if (!settled[i] && !(settled[i] = body(i))) atomicOr(waiting, 1);
+__global__ void settle_kernel(Index count, unsigned long long* taken, Body body) {
+    __shared__ Index first;
+    while (true) {
+        if (threadIdx.x == 0) first = atomicAdd(taken, kBlock);
+        __syncthreads();
+        if (first >= count) return;
+        Index i = first + threadIdx.x;
+        bool waiting = i < count;
+        do {
+            if (waiting) waiting = !body(i);
+        } while (__syncthreads_or(waiting));
+    }
 }
 
-// Each round settles at least the first waiting item; the longest chain of waits sets their number.
 template <class Body>
 void settle(Index count, Body body) {
-    Scratch<bool> settled(count);
-    Scratch<int> waiting(1);
-    check(cudaMemsetAsync(settled.get(), 0, count * sizeof(bool)));
-    do {
-        check(cudaMemsetAsync(waiting.get(), 0, sizeof(int)));
-        launch(settle_kernel<Body>, count, count, settled.get(), waiting.get(), body);
-    } while (fetch(waiting.get()));
+    Scratch<unsigned long long> taken(1);
+    check(cudaMemsetAsync(taken.get(), 0, sizeof(unsigned long long)));
+    launch(settle_kernel<Body>, count, count, taken.get(), body);
 }
 
 JD_DEVICE int shared_load(const int* from) { return *static_cast<const volatile int*>(from); }

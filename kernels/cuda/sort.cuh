@@ -24,17 +24,16 @@ inline void argsort(uint64_t* keys, int* order, Index count) {
     sort(Scratch<char>(bytes).get());
 }
 
-inline Index select_flagged(const int* values, const bool* flags, int* selected, Index count) {
-    Scratch<int> length(1);
-    check(cudaMemsetAsync(length.get(), 0, sizeof(int)));
+inline void select_flagged(const int* values, const bool* flags, Index count, int* selected,
+                           int* selected_count) {
+    check(cudaMemsetAsync(selected_count, 0, sizeof(int)));
     size_t bytes = 0;
     auto select = [&](void* memory) {
-        check(cub::DeviceSelect::Flagged(memory, bytes, values, flags, selected, length.get(),
+        check(cub::DeviceSelect::Flagged(memory, bytes, values, flags, selected, selected_count,
                                          int(count)));
     };
     select(nullptr);
     select(Scratch<char>(bytes).get());
-    return fetch(length.get());
 }
 
 }  // namespace jd

@@ -1,0 +1,51 @@
+"""`--devices N`: the same command again, as N ranks on this machine."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from jdet_ses.cli.command import ARGUMENTS
+from jdet_ses.errors import ConfigError
+from jdet_ses.runtime.placement import placement
+
+if TYPE_CHECKING:
+    from jdet_ses.config.experiment import Config
+
+devices_option = click.option(
+    "--devices",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Share the work among N GPUs of this machine, or N processes if it has none.",
+)
+
+
+def hand_over(devices: int | None, configs: Sequence["Config"] = ()) -> None:
+    """Exit with the ranks' status, unless this is the only process or is one of them.
+
+    The kernels that train `configs` are compiled first.
+    """
+    ranks = placement().ranks
+    if devices is None or devices == ranks:
+        return
+    if ranks > 1:
+        raise ConfigError(f"--devices is {devices} in a job of {ranks} ranks. Leave it out.")
+    from loky import ProcessPoolExecutor
+
+    from jdet_ses.runtime.launcher import run_ranks
+
+    with ProcessPoolExecutor(1) as process:  # which gives its GPU memory back as it ends
+        process.submit(_rehearse, configs).result()
+    context = click.get_current_context()
+    context.exit(run_ranks(devices, ["-m", "jdet_ses", *context.meta[ARGUMENTS]]))
+
+
+def _rehearse(configs: Sequence["Config"]) -> None:
+    from jdet_ses.engine.rehearsal import rehearse
+
+    rehearse(configs)
+
+
+def echo_once(text: str) -> None:
+    if placement().leads:
+        click.echo(text)

@@ -1,0 +1,95 @@
+"""The training loop of classifiers and detectors alike."""
+
+import signal
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from jdet_ses.engine.build import Model
+from jdet_ses.engine.checkpoint import Checkpoint, RunState, save_checkpoint
+from jdet_ses.engine.divergence import Watch, require_finite
+from jdet_ses.engine.optimizer import Optimizer, learning_rate
+from jdet_ses.engine.run_log import Record
+from jdet_ses.engine.step import NORM, Outcome, train_step
+from jdet_ses.errors import Stopped
+from jdet_ses.layers import state
+from jdet_ses.runtime import jt, ranks
+from jdet_ses.runtime.placement import placement
+from jdet_ses.runtime.signals import handling_stops
+from jdet_ses.structures import UNMATCHED, Batch
+
+
+def steps_between_waits() -> int:
+    """The host runs ahead of a GPU, and reads the outcomes of this many steps at a time."""
+    return 10 if jt.flags.use_cuda else 1
+
+
+@dataclass
+class Loop:
+    run: RunState
+    model: Model
+    optimizer: Optimizer
+    epoch_size: int
+    checkpoint: Path
+    log: Callable[[Record], None]
+
+    def __post_init__(self) -> None:
+        self._watch, self._signals = Watch(), list[int]()
+        self._unread: list[tuple[Record, Outcome, list[str]]] = []
+
+    def through(self, batches: Iterable[list[Batch]]) -> RunState:
+        """Train on each step's passes. A signal to stop raises `Stopped` once the run is saved."""
+        every, started = self.run.config.train.checkpoint_every, time.monotonic() - self.run.seconds
+        with handling_stops(self._ask_to_stop):
+            for passes in batches:
+                self._step(passes, started)
+                due = self.run.finished or self.run.step % every == 0
+                if not due and self.run.step % steps_between_waits():
+                    continue
+                self._read_outcomes()
+                stop = max(ranks.gather(max(self._signals, default=0)))
+                # After a skipped step, the weights may be the cause, so they replace no good ones.
+                if self.run.finished or stop or (due and not self._watch.in_a_row):
+                    self._save()
+                if stop:
+                    raise Stopped(
+                        f"Stopped at step {self.run.step:,} of {self.run.steps:,}, and saved "
+                        f"{self.checkpoint}. The same command continues from there.",
+                        stop,
+                    )
+        return self.run
+
+    def _ask_to_stop(self, number: int) -> None:
+        if number == signal.SIGINT and number in self._signals:
+            raise KeyboardInterrupt
+        self._signals.append(number)
+
+    def _step(self, passes: list[Batch], started: float) -> None:
+        settings, step = self.run.config.train, self.run.step + 1
+        state.seed(settings.seed, step)
+        rate = learning_rate(settings, step - 1, self.run.steps)
+        outcome = train_step(self.model, self.optimizer, passes, rate, step - 1)
+        seconds, epoch = time.monotonic() - started, step * settings.batch_size / self.epoch_size
+        self.run = self.run.model_copy(update={"step": step, "seconds": seconds})
+        progress = {"step": step, "epoch": epoch, "seconds": seconds, "lr": rate}
+        self._unread.append((progress, outcome, [s for batch in passes for s in batch.sources]))
+
+    def _read_outcomes(self) -> None:
+        for record, outcome, sources in self._unread:
+            images = self._watch.see(record["step"], outcome.faults, sources)
+            if outcome.faults:
+                self.log(record | {"skipped": outcome.faults, "images": images})
+                continue
+            losses, values = outcome.losses, outcome.values
+            record |= {"loss": sum(losses.values()), "losses": losses, "grad_norm": values[NORM]}
+            self.log(record | ({UNMATCHED: values[UNMATCHED]} if UNMATCHED in values else {}))
+        self._unread.clear()
+
+    def _save(self) -> None:
+        if placement().leads:
+            moments = {} if self.run.finished else self.optimizer.moments
+            weights, moments = state.arrays(self.model.state_dict()), state.arrays(moments)
+            require_finite(weights | moments, self.run.step)
+            save_checkpoint(self.checkpoint, Checkpoint(self.run, weights, moments))
+        ranks.broadcast(None)  # no rank goes on, or exits, before the file is whole

@@ -1,0 +1,83 @@
+"""A tiny detector's training runs, in this process or as a command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import yaml
+
+from jdet_ses.config.loading import load_recipe, with_init, with_overrides
+from jdet_ses.data.datasets import training_set
+from jdet_ses.engine import train as engine
+from jdet_ses.engine.checkpoint import load_checkpoint
+
+SMALL = [
+    "train.steps=6",
+    "train.batch_size=4",
+    "train.checkpoint_every=2",
+    "train.warmup_steps=0",
+    "model.width=32",
+    "model.backbone.widths=[32, 32, 32, 32, 32]",
+    "model.backbone.ses.noise_variance=0.01",
+    "data.empty_tiles=keep",
+]
+
+
+def small(*overrides):
+    return with_overrides(load_recipe("generated").finetune, [*SMALL, *overrides])
+
+
+def train(data, out, *overrides, init=None, config=None):
+    config = config or small(*overrides)
+    config = with_init(config, str(init)) if init else config
+    engine.train(config, training_set(data, config.data), out)
+    return saved(out)
+
+
+def saved(out):
+    return load_checkpoint(out / "last.safetensors")
+
+
+def metrics(out):
+    return [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+
+
+def assert_same_weights(out, other):
+    weights = saved(out).model
+    for name, array in saved(other).model.items():
+        np.testing.assert_array_equal(weights[name], array, name)
+
+
+def train_command(config, data, out, *more):
+    path = out.with_suffix(".yaml")
+    path.write_text(yaml.safe_dump(config.model_dump(mode="json")))
+    command = ["-m", "jdet_ses", "train", path, "--data", data, "--out", out, *more]
+    return [sys.executable, *map(str, command)]
+
+
+def start(command, **options):
+    """Starts a command in a process group of its own, with MPI kept to this machine's loopback."""
+    loopback = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = os.environ | loopback | options.pop("env", {})
+    return subprocess.Popen(command, env=environment, start_new_session=True, **pipes, **options)
+
+
+def ended(process, status=0):
+    """Its stdout and stderr, once it has ended with this status. A hang fails the test."""
+    try:
+        printed = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    assert process.returncode == status or (status is None and process.returncode), printed[1]
+    return printed
+
+
+def wait_for_step(process, out, step):
+    log = out / "metrics.jsonl"
+    while not log.exists() or log.read_bytes().count(b"\n") < step:
+        assert process.poll() is None, process.communicate()[1]
+        time.sleep(0.002)

@@ -1,0 +1,192 @@
+"""Each fault that could cost a run its work is injected here."""
+
+import os
+import resource
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from runs import (
+    assert_same_weights,
+    ended,
+    metrics,
+    saved,
+    small,
+    start,
+    train,
+    train_command,
+    wait_for_step,
+)
+
+from jdet_ses.data.synthetic import generate_dota
+from jdet_ses.engine import loop
+from jdet_ses.engine.checkpoint import save_checkpoint
+from jdet_ses.errors import DivergenceError
+from jdet_ses.layers import state
+from jdet_ses.models.s2anet import S2ANet
+from jdet_ses.runtime import jt
+
+STEPS = "train.steps=24"
+exact = pytest.mark.skipif(bool(jt.flags.use_cuda), reason="a GPU's sums have no fixed order")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dota")
+    generate_dota(root, train_scenes=12, val_scenes=2, size=128, seed=0)
+    return root
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    train(data, out, STEPS)
+    return out
+
+
+def losses(out):
+    return [record["loss"] for record in metrics(out)]
+
+
+@exact
+def test_a_run_killed_again_and_again_ends_with_the_same_bits(data, unbroken, tmp_path):
+    out = tmp_path / "run"
+    command = train_command(small(STEPS), data, out)
+    for step in (1, 4, 9):  # before any checkpoint, as one is being written, and between two
+        process = start(command)
+        wait_for_step(process, out, step)
+        process.kill()
+        ended(process, -signal.SIGKILL)
+    (out / ".last.123.safetensors").write_bytes(b"half a checkpoint")
+    with (out / "metrics.jsonl").open("a") as log:
+        log.write('{"step": ')
+    train(data, out, STEPS, "train.workers=1", "train.checkpoint_every=5")
+    assert_same_weights(out, unbroken)
+    assert losses(out) == losses(unbroken)
+    assert not list(out.glob(".last*"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_process_group_saves_the_run(data, unbroken, tmp_path, number):
+    out, config = tmp_path / "run", small(STEPS, "train.checkpoint_every=100", "train.workers=1")
+    process = start(train_command(config, data, out))
+    wait_for_step(process, out, 2)
+    os.killpg(process.pid, number)
+    _, said = ended(process, 128 + number)
+    step = saved(out).run.step
+    assert f"Stopped at step {step} of 24" in said and "Traceback" not in said
+    assert step == len(metrics(out)) < 24
+    assert train(data, out, STEPS).run.finished
+    if not jt.flags.use_cuda:
+        assert_same_weights(out, unbroken)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(data, tmp_path, monkeypatch):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def save_on_a_filling_disk(path, checkpoint):
+        if checkpoint.run.step > 2:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+        try:
+            save_checkpoint(path, checkpoint)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError) as error:
+        patch.setattr(loop, "save_checkpoint", save_on_a_filling_disk)
+        train(data, tmp_path)
+    assert error.value.filename == str(tmp_path / "last.safetensors")
+    assert saved(tmp_path).run.step == 2 and not list(tmp_path.glob(".last*"))
+    assert train(data, tmp_path).run.finished
+
+
+def spoil(monkeypatch, steps, change):
+    """Passes the losses of these steps, counted from 1, through `change`."""
+    loss, calls = S2ANet.loss, iter(range(1, 100))
+    monkeypatch.setattr(
+        S2ANet, "loss", lambda *given: (change if next(calls) in steps else dict)(loss(*given))
+    )
+
+
+def bad_term(losses):
+    return losses | {"odm_box": losses["odm_box"] + float("inf")}
+
+
+class BadGradient(jt.Function):
+    def execute(self, loss):
+        return loss
+
+    def grad(self, gradient):
+        return gradient * float("nan")
+
+
+def bad_gradient(losses):
+    return losses | {"fam_box": BadGradient.apply(losses["fam_box"])}
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"), [(bad_term, "odm_box"), (bad_gradient, "gradient norm")]
+)
+def test_a_step_that_is_not_finite_changes_nothing(
+    data, tmp_path, monkeypatch, caplog, change, fault
+):
+    spoil(monkeypatch, {3}, change)
+    step, states = loop.train_step, []
+
+    def watched(model, optimizer, *rest):
+        outcome = step(model, optimizer, *rest)
+        states.append(state.arrays(model.state_dict() | optimizer.moments))
+        return outcome
+
+    monkeypatch.setattr(loop, "train_step", watched)
+    assert train(data, tmp_path).run.finished
+    for name, before in states[1].items():
+        np.testing.assert_array_equal(states[2][name], before, name)
+    assert not np.array_equal(*(s["backbone.bn.running_mean"] for s in states[2:4]))
+    record = metrics(tmp_path)[2]
+    assert record["skipped"] == [fault] and "loss" not in record
+    assert len(record["images"]) == 4 and all(str(data) in name for name in record["images"])
+    assert f"Step 3 was skipped: not finite were {fault}, on {record['images'][0]}" in caplog.text
+
+
+@pytest.mark.parametrize("ahead", [1, 10])
+def test_five_skipped_steps_in_a_row_stop_the_run(data, tmp_path, monkeypatch, ahead):
+    spoil(monkeypatch, {1, 2, 3, 4, 7, 8, 9, 10, 11, 12}, bad_term)
+    monkeypatch.setattr(loop, "steps_between_waits", lambda: ahead)
+    with pytest.raises(DivergenceError, match=r"diverged at step 7.*odm_box"):
+        train(data, tmp_path, STEPS)
+    assert saved(tmp_path).run.step == 6
+
+
+def test_a_rate_that_is_far_too_high_saves_nothing(data, tmp_path):
+    with pytest.raises(DivergenceError, match="diverged at step 2"):
+        train(data, tmp_path, "train.lr=1e30")
+    assert not (tmp_path / "last.safetensors").exists()
+
+
+@exact
+def test_running_ahead_of_the_device_changes_nothing(data, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "steps_between_waits", lambda: 10)
+    train(data, tmp_path, STEPS, "train.checkpoint_every=13")
+    assert_same_weights(tmp_path, unbroken)
+    assert losses(tmp_path) == losses(unbroken)
+
+
+def test_nan_behind_a_relu_is_never_saved(data, unbroken, tmp_path, monkeypatch):
+    name, step = "odm_box.conv1.bias", loop.train_step
+
+    def planted(model, *rest):
+        if rest[-1] == 2:
+            state.assign(model.state_dict()[name], np.full(32, np.nan, np.float32))
+        return step(model, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(DivergenceError):
+        patch.setattr(loop, "train_step", planted)
+        train(data, tmp_path / "first")
+    assert saved(tmp_path / "first").run.step == 2
+
+    good, bad = saved(unbroken), tmp_path / "bad.safetensors"
+    save_checkpoint(bad, replace(good, model=good.model | {name: good.model[name] * np.nan}))
+    with pytest.raises(DivergenceError, match=f"{name} is not finite at step 0"):
+        train(data, tmp_path / "second", init=bad)
