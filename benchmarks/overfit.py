@@ -45,7 +45,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    overrides = [*PLAIN, "data.val_split=train", f"train.steps={arguments.steps}", *arguments.set]
+    overrides = [
+        *PLAIN,
+        "data.train_splits=[all]",
+        "data.val_split=all",
+        f"train.steps={arguments.steps}",
+        *arguments.set,
+    ]
     config = load_config(arguments.config, overrides)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)

@@ -8,6 +8,9 @@ import click
 
 from jdet_ses.cli import options
 from jdet_ses.cli.command import SETTINGS, Command, Mistake
+from jdet_ses.cli.devices import devices_option
+from jdet_ses.errors import ConfigError
+from jdet_ses.runtime.placement import placement
 
 
 @click.command(cls=Command, context_settings=SETTINGS)
@@ -30,6 +33,7 @@ from jdet_ses.cli.command import SETTINGS, Command, Mistake
     is_flag=True,
     help="Start SES, SA and DCNv2 detectors from public ResNet weights, which costs far less.",
 )
+@devices_option
 @click.option("--plan", is_flag=True, help="List the runs and their estimated times, and stop.")
 @options.overrides
 @options.as_json
@@ -41,6 +45,7 @@ def reproduce(
     submit: bool,
     budget: str,
     no_pretraining: bool,
+    devices: int | None,
     plan: bool,
     overrides: tuple[str, ...],
     as_json: bool,
@@ -58,6 +63,8 @@ def reproduce(
     from jdet_ses.reproduce.settings import Settings, load_budget
     from jdet_ses.reproduce.tables import load_tables
 
+    if placement().ranks > 1:
+        raise ConfigError("This script starts its own ranks. Run it once, with --devices N.")
     settings = Settings(out, load_budget(budget), submit, not no_pretraining, overrides)
     job = Job(load_tables(table), Data(imagenet, dota, settings), settings)
     if plan:
@@ -65,7 +72,7 @@ def reproduce(
     else:
         job.prepare()
     click.echo(format_plan(job.plan), err=as_json or not plan)
-    outputs = {} if plan else job.work()
+    outputs = {} if plan else job.work(devices or 1)
     if as_json:
         runs = [entry.as_json() for entry in job.plan.values()]
         tables = {name: output.as_json() for name, output in outputs.items()}

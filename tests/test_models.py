@@ -3,9 +3,12 @@ import pytest
 
 from jdet_ses.config.loading import load_config
 from jdet_ses.engine.build import build_model
+from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.engine.size import model_size
+from jdet_ses.engine.step import train_step
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.layers import state
+from jdet_ses.layers.conv import fix_for_inference
 from jdet_ses.layers.norm import BatchNorm
 from jdet_ses.models.dense import DensePredictions
 from jdet_ses.models.selection import Selection
@@ -171,3 +174,27 @@ def test_only_glidings_own_recipe_drops_neighbours_and_nested_classes(settings, 
     scores = np.array([0.9, 0.8, 0.7])
     found = Selection(0.05, 0.1, 9, *settings).suppress(polygons, scores, np.array([0, 0, 1]))
     np.testing.assert_array_equal(found[0], polygons[kept])
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("objects", [1, 5000])
+def test_one_object_and_thousands_both_train(name, objects):
+    boxes = np.random.default_rng(0).uniform((9, 9, 6, 3, 0), (150, 86, 40, 20, 3), (objects, 5))
+    model = detector(SMALL_BACKBONES[2], name)
+    optimizer = Optimizer(state.trainable(model), load_config(name).train, slow=())
+    outcome = train_step(model, optimizer, [batch_of(boxes)], 1e-4, 0)
+    assert outcome.faults == [] and min(outcome.losses.values()) > 0
+
+
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_kept_filters_change_no_result_at_any_size(precision):
+    config = load_config("imagenet/resnet26").model
+    model, rng = build_model(config, 3, precision), np.random.default_rng(0)
+    sizes = [(1, 32), (3, 32), (1, 32), *((1, side) for side in range(40, 100, 10))]
+    batches = [rng.integers(0, 256, (count, side, side, 3), np.uint8) for count, side in sizes]
+    state.set_training(model, False)
+    with jt.no_grad():
+        fresh = list(map(model.predict, batches))
+        fix_for_inference(model)
+        for images, logits in zip(batches, fresh, strict=True):
+            np.testing.assert_allclose(model.predict(images), logits, rtol=1e-5)

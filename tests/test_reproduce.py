@@ -11,6 +11,7 @@ import pytest
 
 from jdet_ses.data.images import read_image
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
+from jdet_ses.engine import loop
 from jdet_ses.engine import train as engine
 from jdet_ses.errors import ConfigError
 
@@ -89,7 +90,7 @@ def test_runs_continue_are_shared_and_are_scored_again_only_when_needed(
     invoke, imagenet, tmp_path, monkeypatch
 ):
     six = "ses-6", "--imagenet", imagenet, "--set", "train.checkpoint_every=1", "--json"
-    step, steps = engine.train_step, []
+    step, steps = loop.train_step, []
 
     def interrupted_once(*arguments):
         steps.append(arguments[-1])
@@ -97,7 +98,7 @@ def test_runs_continue_are_shared_and_are_scored_again_only_when_needed(
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(engine, "train_step", interrupted_once)
+    monkeypatch.setattr(loop, "train_step", interrupted_once)
     invoke(*six, status=1)
     (written,) = tmp_path.glob("out/small/tables*/ses-6.md")
     assert "SES-Net10: Not measured: training has not finished" in written.read_text()

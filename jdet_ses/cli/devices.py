@@ -46,6 +46,6 @@ def _rehearse(configs: Sequence["Config"]) -> None:
     rehearse(configs)
 
 
-def echo_once(text: str) -> None:
+def echo_once(text: str, err: bool = False) -> None:
     if placement().leads:
-        click.echo(text)
+        click.echo(text, err=err)

@@ -5,27 +5,38 @@ from pathlib import Path
 import click
 
 from jdet_ses.cli import options, results
+from jdet_ses.cli.devices import devices_option, hand_over
+from jdet_ses.runtime.placement import placement
 
 
 @click.command()
 @click.argument("checkpoint", type=options.PATH)
 @options.data
 @results.out
+@devices_option
 @options.overrides
 @options.as_json
 def evaluate(
-    checkpoint: Path, data: Path, out: Path | None, overrides: tuple[str, ...], as_json: bool
+    checkpoint: Path,
+    data: Path,
+    out: Path | None,
+    devices: int | None,
+    overrides: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Score a checkpoint on the validation split.
 
     A classifier gets top-1 and top-5, and a detector whole-scene AP, as from `score`.
     """
+    hand_over(devices)
+
     from jdet_ses.engine.evaluate import evaluate_classifier, evaluate_detector
     from jdet_ses.engine.predict import Detector, load
     from jdet_ses.reports.close_ups import sources_of
     from jdet_ses.reports.evaluation import write_classification_report, write_detection_report
 
     trained, title = load(checkpoint, overrides), f"{checkpoint} on {data}"
+    out = out if placement().leads else None
     if out:  # so that a folder that cannot be made wastes no evaluation
         out.mkdir(parents=True, exist_ok=True)
     if isinstance(trained, Detector):

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jdet_ses.cli.devices import echo_once
+
 if TYPE_CHECKING:
     from jdet_ses.metrics.classification import ClassificationScore
     from jdet_ses.metrics.detection import DetectionScore
@@ -22,6 +24,6 @@ def echo(score: "ClassificationScore | DetectionScore", page: Path | None, as_js
     from jdet_ses.reports.tables import format_score
 
     if as_json:
-        click.echo(json.dumps(score.as_json() | ({"report": str(page)} if page else {})))
+        echo_once(json.dumps(score.as_json() | ({"report": str(page)} if page else {})))
     else:
-        click.echo(format_score(score) + (f"\nReport: {page}" if page else ""))
+        echo_once(format_score(score) + (f"\nReport: {page}" if page else ""))

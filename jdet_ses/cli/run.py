@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from jdet_ses.cli import options
+from jdet_ses.cli.devices import devices_option, echo_once, hand_over
 
 
 @click.command()
@@ -13,6 +14,7 @@ from jdet_ses.cli import options
 @click.option("--imagenet", type=options.PATH, metavar="DIR", help="Holds train/ and val/ classes.")
 @click.option("--dota", type=options.PATH, metavar="DIR", help="Holds train/ and val/ scenes.")
 @click.option("--out", type=options.PATH, default="runs/default", show_default=True, metavar="DIR")
+@devices_option
 @options.overrides
 @options.as_json
 def run(
@@ -20,6 +22,7 @@ def run(
     imagenet: Path | None,
     dota: Path | None,
     out: Path,
+    devices: int | None,
     overrides: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -35,6 +38,10 @@ def run(
 
     recipe = recipe or default_recipe(imagenet, dota)
     chosen = load_recipe(recipe, overrides)
-    click.echo(f"Recipe: {recipe}", err=True)
-    report = run_recipe(chosen, *data_roots(chosen, imagenet, dota, out), out)
-    click.echo(json.dumps(report) if as_json else f"{report['text']}\n\nReport: {report['report']}")
+    roots = data_roots(chosen, imagenet, dota, out)
+    hand_over(devices, [chosen.pretrain, chosen.finetune])
+    echo_once(f"Recipe: {recipe}", err=True)
+    if report := run_recipe(chosen, *roots, out):
+        click.echo(
+            json.dumps(report) if as_json else f"{report['text']}\n\nReport: {report['report']}"
+        )

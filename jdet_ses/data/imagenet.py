@@ -83,11 +83,12 @@ class ImageFolders:
 
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         config = self._config
-        image, labels = read_image(self.path(index)), self._labels[[index]]
+        path, labels = self.path(index), self._labels[[index]]
+        image = read_image(path)
         if not self._augment:
             return Sample(centre_crop(image, config.image_size, config.test_crop), labels)
         crop = random_resized_crop(image, config.image_size, config.min_crop_area, rng)
-        sample = Sample(crop, labels)
+        sample = Sample(crop, labels, source=str(path))
         return flip(sample) if rng.random() < config.flip else sample
 
 

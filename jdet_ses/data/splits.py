@@ -26,8 +26,6 @@ def read_split(root: Path, split: str) -> list[Scene]:
     """The scenes of one split, in order of name. At most the images' headers are read."""
     catalog = with_images(find_labels(root))
     if (side := split_word(split)) not in ("train", "val") or not needs_holdout(catalog):
-        if split == "train" and {entry.split for entry in catalog.entries} == {"train"}:
-            log.info("%s has no val split. To have one held out, train on %s.", root, root / split)
         return _scenes(_entries_of(catalog, split), catalog)
     entries = _pooled(entry for entry in catalog.entries if _word(entry) in _HEAP)
     train, val = hold_out(_scenes(entries, catalog), entries)
@@ -64,10 +62,8 @@ def read_annotations(path: Path) -> dict[str, Annotations]:
 
 
 def needs_holdout(catalog: Catalog) -> bool:
-    """Whether all the labels are in one heap. A split's folder in DOTA's layout is used whole."""
+    """Whether all the labels are in one heap."""
     labelled = [entry for entry in catalog.entries if entry.read]
-    if catalog.format == "dota" and any(e.home and e.split for e in labelled):
-        return False
     return bool(labelled) and all(_word(e) in _HEAP for e in labelled)
 
 
@@ -96,8 +92,6 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
             return [entry for entry in entries if entry.split in names and entry.name not in held]
     names = {entry.split for entry in entries if entry.split}
     remedy = "Choose among them with data.train_splits and data.val_split; `all` is every image."
-    if names == {"train"} and split == "val" and catalog.format == "dota":
-        remedy = f"Add one, or train on {root / 'train'} to have a fifth of it held out."
     raise DataError(
         f"{root / split if root.is_dir() else f'{root}: {split}'}: no such folder or split. The "
         f"data set has {', '.join(sorted(map(str, names))) or 'no splits'}. {remedy}"

@@ -69,5 +69,5 @@ def plan_trials(trained: Trained, root: Path, images: int, seed: int) -> Plan:
             "masks to measure. Pass one trained from a config such as imagenet/ses_net10, "
             "imagenet/san10 or imagenet/dcnv2_c."
         )
-    crops = validation_crops(root, trained.config.data)
+    crops = validation_crops(root, trained.config.data, trained.radiometry)
     return Plan(crops, draw_trials(len(crops), images, crops.size, strides, seed), seed)

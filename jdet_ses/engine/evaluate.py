@@ -1,15 +1,15 @@
 """Scores of trained models on their validation splits.
 
-`classify_images` and `detect_scenes` run a model on any part of a split. `score_classifier` and
-`score_detector` take those parts joined together.
+Each rank takes every n-th image or scene, and all of them get the whole score.
 """
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
-from loky import cpu_count
 from tqdm import tqdm
 
 from jdet_ses.config.data import ImageNetConfig
@@ -24,7 +24,11 @@ from jdet_ses.engine.train import loader_workers
 from jdet_ses.metrics.classification import ClassificationScore, outcomes_of, score_outcomes
 from jdet_ses.metrics.detection import DetectionScore, score_pairing
 from jdet_ses.metrics.pairing import Pairing, pair_up
+from jdet_ses.runtime import ranks
+from jdet_ses.runtime.placement import placement
 from jdet_ses.structures import Detections, Scene
+
+Item = TypeVar("Item")
 
 _BATCH_SIZE = 32
 _PIXELS_AT_ONCE = _BATCH_SIZE * 384**2
@@ -52,12 +56,23 @@ def evaluate_classifier(classifier: ImageClassifier, root: Path) -> Classificati
     data = classifier.config.data
     assert isinstance(data, ImageNetConfig)
     images = validation_images(root, data, classifier.class_names)
-    return score_classifier(classifier, classify_images(classifier, images, range(len(images))))
+    outcomes = classify_images(classifier, images, _own_share(range(len(images))))
+    return score_classifier(classifier, np.concatenate(ranks.gather(outcomes)))
 
 
 def evaluate_detector(detector: Detector, root: Path) -> DetectorResults:
     scenes = read_split(root, detector.data.val_split)
-    return score_detector(detector, detect_scenes(detector, scenes), scenes)
+    parts = ranks.gather(detect_scenes(detector, _own_share(scenes)))
+    return score_detector(detector, dict(ChainMap(*parts)), scenes)
+
+
+def _own_share(items: Sequence[Item]) -> Sequence[Item]:
+    ranks.join()
+    return items[placement().rank :: placement().ranks]
+
+
+def _progress(**settings: Any) -> tqdm:
+    return tqdm(mininterval=1, disable=not placement().leads, **settings)
 
 
 def classify_images(
@@ -67,10 +82,10 @@ def classify_images(
     data = classifier.config.data
     assert isinstance(data, ImageNetConfig)
     # The checkpoint's setting was made for another machine.
-    workers = min(loader_workers(classifier.config.train.workers), cpu_count())
+    workers = min(loader_workers(classifier.config.train.workers), placement().cpus)
     batch_size = min(max(_PIXELS_AT_ONCE // data.image_size**2, 1), _BATCH_SIZE)
     outcomes = [np.empty((0, 3), int)]
-    with tqdm(desc="Classifying", total=len(indices), unit="image", mininterval=1) as bar:
+    with _progress(desc="Classifying", total=len(indices), unit="image") as bar:
         for batch in ordered_batches(Subset(images, indices), batch_size, workers):
             outcomes.append(outcomes_of(classifier.run(batch.images), batch.labels[:, 0]))
             bar.update(len(batch.images))
@@ -88,7 +103,7 @@ def score_classifier(classifier: ImageClassifier, outcomes: np.ndarray) -> Class
 
 
 def detect_scenes(detector: Detector, scenes: Sequence[Scene]) -> dict[str, Detections]:
-    progress = tqdm(scenes, desc="Detecting", unit="scene", mininterval=1)
+    progress = _progress(iterable=scenes, desc="Detecting", unit="scene")
     return {scene.name: detector.predict(scene.image, scene.window) for scene in progress}
 
 

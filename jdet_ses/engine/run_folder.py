@@ -14,8 +14,8 @@ from jdet_ses.engine.checkpoint import Checkpoint, load_checkpoint
 from jdet_ses.errors import CheckpointError
 from jdet_ses.files import remove_unfinished
 
-# These may change between the parts of a run. `train.init` is compared by content instead.
-_FREE_KEYS = {"train.workers", "train.checkpoint_every", "train.init"}
+# These may change between the parts of a run. The last two are compared by content instead.
+_FREE_KEYS = {"train.workers", "train.checkpoint_every", "train.init", "data.train_splits"}
 
 
 class RunFolder:

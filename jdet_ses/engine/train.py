@@ -106,12 +106,8 @@ def _meet_the_ranks(config: Config, data_digest: str, out: Path) -> None:
 
 def _begin(config: Config, model: Model, dataset: TrainingSet, data_digest: str) -> Checkpoint:
     settings = config.train
+    config.check_frozen_weights()
     filled = initialize(model, settings.init, dataset.class_names) if settings.init else []
-    if not filled and getattr(config.model, "freeze", False):
-        raise ConfigError(
-            "model.freeze would freeze random weights, because train.init is not set. Pass "
-            "pretrained weights as --init, or train from scratch with --set model.freeze=false."
-        )
     run = RunState(
         config=config,
         class_names=dataset.class_names,

@@ -67,12 +67,12 @@ class Job:
         check_starting_weights((entry.run for entry in entries if not entry.stored), self.data)
         estimate(entries)
 
-    def work(self) -> dict[str, Output]:
+    def work(self, devices: int = 1) -> dict[str, Output]:
         """Train and evaluate what is missing. Tables are rewritten as their rows come in."""
         for number, entry in enumerate(self.plan.values(), 1):
             if trains := entry.to_train:
                 log.info("Run %d of %d: %s.", number, len(self.plan), entry.run.source)
-                self._train(entry)
+                self._train(entry, devices)
             if self._evaluate(entry) or trains:
                 for name in entry.tables:
                     self._write_table(name)
@@ -81,14 +81,14 @@ class Job:
     def failures(self) -> list[str]:
         return [f"{e.run.source}: {e.failure}" for e in self.plan.values() if e.failure]
 
-    def _train(self, entry: Entry) -> None:
+    def _train(self, entry: Entry, devices: int) -> None:
         """A run that diverges would do so again, so it must not keep the later ones waiting."""
         first = self.plan.get(entry.run.pretraining) if entry.run.pretraining else None
         if first is not None and first.failure:
             entry.failure = "Its pretraining failed."
             return
         try:
-            entry.stored = train_run(entry.run, self.data)
+            entry.stored = train_run(entry.run, self.data, devices)
         except ConfigError as error:
             log.warning("%s", error)
             entry.failure = str(error)

@@ -27,15 +27,15 @@ def sample_imagenet(root: Path, size: SampleSize, home: Path) -> Path:
     val = ImageFolders(root, "val", config, augment=False, class_names=train.class_names)
     classes = train.class_names[: size.classes]
 
-    def first(images: ImageFolders, count: int) -> Iterator[Path]:
-        paths = map(images.path, range(len(images)))
-        for name, group in groupby(paths, lambda path: path.parent.name):
+    def first(images: ImageFolders, split: str, count: int) -> Iterator[tuple[Path, Path]]:
+        for name, group in groupby(range(len(images)), images.class_of):
             if name not in classes:
                 return
-            yield from islice(group, count)
+            for path in map(images.path, islice(group, count)):
+                yield Path(split, name, path.name), path
 
-    files = [*first(train, size.train_images), *first(val, size.val_images)]
-    return _linked(root, files, home / "imagenet")
+    links = [*first(train, "train", size.train_images), *first(val, "val", size.val_images)]
+    return _linked(dict(links), home / "imagenet")
 
 
 def sample_dota(root: Path, size: SampleSize, home: Path) -> Path:
@@ -49,7 +49,7 @@ def sample_dota(root: Path, size: SampleSize, home: Path) -> Path:
     if test.is_dir():
         images = image_files(test).values()
         files += sorted(images, key=lambda path: path.stat().st_size)[: size.test_scenes]
-    return _linked(root, files, home / "dota")
+    return _linked({file.relative_to(root): file for file in files}, home / "dota")
 
 
 def _cost(scene: Scene) -> tuple[bool, int]:
@@ -58,11 +58,13 @@ def _cost(scene: Scene) -> tuple[bool, int]:
     return not (extents[objects.difficult == 0] <= _FITTING).any(), scene.image.stat().st_size
 
 
-def _linked(root: Path, files: list[Path], stem: Path) -> Path:
+def _linked(files: dict[Path, Path], stem: Path) -> Path:
+    """`files` gives each link's place in the new data set, and its target."""
+
     def link(folder: Path) -> None:
-        for file in files:
-            path = folder / file.relative_to(root)
+        for place, file in files.items():
+            path = folder / place
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(file)
 
-    return made_once(stem.with_name(f"{stem.name}-{digest(files)[:10]}"), link)
+    return made_once(stem.with_name(f"{stem.name}-{digest(list(files.values()))[:10]}"), link)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from filelock import FileLock
+
 from jdet_ses.config.experiment import GeneratedConfig, Recipe
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
 from jdet_ses.errors import ConfigError
@@ -49,10 +51,14 @@ def _scenes(sizes: GeneratedConfig) -> Callable[[Path], None]:
 
 def made_once(root: Path, generate: Callable[[Path], None]) -> Path:
     """Generate a missing data set under another name, so that half is never taken for all."""
-    if not root.is_dir():
-        log.info("Making %s.", root)
-        unfinished = root.with_name(f".{root.name}.unfinished")
-        shutil.rmtree(unfinished, ignore_errors=True)
-        generate(unfinished)
-        unfinished.rename(root)
+    if root.is_dir():
+        return root
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(root.parent / ".lock"):  # every rank of a job comes here
+        if not root.is_dir():
+            log.info("Making %s.", root)
+            unfinished = root.with_name(f".{root.name}.unfinished")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            generate(unfinished)
+            unfinished.rename(root)
     return root

@@ -20,6 +20,7 @@ from jdet_ses.reports.close_ups import Source, scene_picture, sources_of
 from jdet_ses.reports.run_report import write_run_report
 from jdet_ses.reports.tables import format_score
 from jdet_ses.runner.fingerprints import digest, images_digest, scenes_digest
+from jdet_ses.runtime.placement import placement
 from jdet_ses.structures import Detections, Scene
 
 log = logging.getLogger(__name__)
@@ -27,8 +28,8 @@ log = logging.getLogger(__name__)
 _PICTURES = 6
 
 
-def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[str, Any]:
-    """Run what is left to do in `out`. Returns the content of its report.json."""
+def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[str, Any] | None:
+    """Run what is left to do in `out`. The leading rank returns the content of its report.json."""
     first, second = recipe.pretrain, recipe.finetune
     assert isinstance(first.data, ImageNetConfig) and isinstance(second.data, DotaConfig)
     out = out.resolve()
@@ -41,6 +42,7 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     tiles = training_set(dota, second.data)
 
     from jdet_ses.engine.train import train  # imports Jittor
+    from jdet_ses.runtime import ranks
 
     log.info("Stage 1 of 3: pretraining on %s.", imagenet)
     pretrained = train(first, images, runs["pretrain"].path)
@@ -53,15 +55,17 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     inputs = digest(pretrained, finetuned, data, out)
     summary = out / "report.json"
     report = json.loads(summary.read_bytes()) if summary.exists() else {}
-    if report.get("digest") == inputs and Path(report["report"]).exists():
+    if ranks.broadcast(report.get("digest") == inputs and Path(report["report"]).exists()):
         log.info("%s is up to date.", summary)
-        return report
+        return report if placement().leads else None
     facts = {
         "Pretraining": f"{pretrained.steps:,} steps in {pretrained.seconds:,.0f} s on {imagenet}",
         "Finetuning": f"{finetuned.steps:,} steps in {finetuned.seconds:,.0f} s on {dota}",
     }
-    report = _evaluate(runs, imagenet, dota, facts, out)
-    report |= {"data": str(dota.resolve()), "digest": inputs}
+    scores = _evaluate(runs, imagenet, dota, facts, out)
+    if scores is None:
+        return None
+    report = scores | {"data": str(dota.resolve()), "digest": inputs}
     with replacing(summary) as scratch:
         scratch.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return report
@@ -73,7 +77,7 @@ def _evaluate(
     dota: Path,
     facts: Mapping[str, str],
     out: Path,
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     from jdet_ses.engine.evaluate import evaluate_classifier, evaluate_detector
     from jdet_ses.engine.predict import Detector, ImageClassifier, load
 
@@ -82,6 +86,8 @@ def _evaluate(
     assert isinstance(classifier, ImageClassifier) and isinstance(detector, Detector)
     classification = evaluate_classifier(classifier, imagenet)
     results = evaluate_detector(detector, dota)
+    if not placement().leads:
+        return None
     detection = results.score
     images = sources_of(results.scenes, detector.data, detector.radiometry)
     write_detections(out / "detections.zip", by_class(results.found, detector.class_names))

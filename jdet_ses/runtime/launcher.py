@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from typing import IO
 
 from jdet_ses.errors import SetupError
 from jdet_ses.runtime.signals import handling_stops
@@ -25,7 +26,7 @@ def mpirun(ranks: int) -> list[str]:
     return [program, *as_root, "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
 
 
-def run_ranks(ranks: int, arguments: Sequence[str]) -> int:
+def run_ranks(ranks: int, arguments: Sequence[str], stdout: IO[str] | None = None) -> int:
     """Run Python with these arguments on each rank, and return the job's exit status.
 
     mpirun gives its ranks only a second after SIGINT or SIGTERM, so it gets a session of its own,
@@ -35,6 +36,7 @@ def run_ranks(ranks: int, arguments: Sequence[str]) -> int:
     job = subprocess.Popen(
         [*mpirun(ranks), sys.executable, *arguments],
         stdin=subprocess.DEVNULL,
+        stdout=stdout,
         start_new_session=True,
         preexec_fn=lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM),
     )
