@@ -120,6 +120,8 @@ def _read_metrics(path: Path) -> dict[int, tuple[float, float, dict[str, float]]
             continue
         try:
             record = json.loads(line)
+            if "skipped" in record:
+                continue
             terms = {term: _number(value) for term, value in record["losses"].items()}
             records[int(record["step"])] = _number(record["loss"]), _number(record["lr"]), terms
         except (ValueError, KeyError, TypeError, AttributeError) as error:
