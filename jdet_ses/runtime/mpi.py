@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from jdet_ses.errors import SetupError
 from jdet_ses.files import replacing
@@ -30,12 +31,8 @@ def start_mpi() -> Any:
                 "Several devices need Open MPI, and mpicc was not found. Install it (on Debian: "
                 "apt install libopenmpi-dev openmpi-bin), or load your cluster's module."
             )
-        with _building(use_mpi="1"):
-            original, extern.jittor_path = extern.jittor_path, str(_mended_sources())
-            try:
-                extern.setup_mpi()
-            finally:
-                extern.jittor_path = original
+        with _building(use_mpi="1"), patch.object(extern, "jittor_path", str(_mended_sources())):
+            extern.setup_mpi()
     if extern.mpi.world_size() != ranks:
         raise SetupError(
             f"The launcher started {ranks} ranks, but MPI joined {extern.mpi.world_size()}. Use "
@@ -58,7 +55,9 @@ def start_nccl() -> None:
             "pip install '.[cuda]', or '.[cuda12]' for CUDA 12."
         )
     with _building(use_nccl="1", nccl_include_path=str(include), nccl_lib_path=str(libraries)):
-        jt.compile_extern.setup_nccl()
+        # Without a launcher, Jittor would not even build it.
+        with patch.object(jt.compile_extern, "inside_mpi", lambda: True):
+            jt.compile_extern.setup_nccl()
 
 
 @contextmanager

@@ -5,7 +5,9 @@ import hashlib
 import logging
 import os
 import sys
-from contextlib import redirect_stdout
+import threading
+import time
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -71,6 +73,7 @@ def _import_jittor(cuda_root: Path | None) -> None:
         import jittor
 
         end_compile_workers()
+    atexit.register(_let_threads_start)
     jittor.flags.use_cuda = int(cuda_root is not None)
 
 
@@ -82,3 +85,14 @@ def end_compile_workers() -> None:
         atexit.unregister(jittor_utils.pool_cleanup)
         jittor_utils.pool_cleanup()
         jittor_utils.pool_size = 0
+
+
+def _let_threads_start() -> None:
+    """A compile thread that has not yet run misses Jittor's call to stop, and the exit hangs."""
+    deadline = time.monotonic() + 2
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # it has ended
+            while int(thread.name) != threading.get_native_id() and time.monotonic() < deadline:
+                if (thread / "stat").read_text().rpartition(")")[2].split()[0] != "R":
+                    break
+                time.sleep(0.001)

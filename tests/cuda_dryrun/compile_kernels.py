@@ -3,11 +3,12 @@
 Each model takes a training step and predicts. Jittor compiles its own ops as it meets them. Ours
 are collected, and compiled together at the end, because nvcc spends most of its time on headers.
 Then `planted.h` takes the same way. Prints JSON: the compile flags, the functions that each kind of
-model launched, and what nvcc said of the planted error.
+model launched, what nvcc said of the planted error, and what NCCL said.
 """
 
 import json
 import re
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -85,6 +86,18 @@ def planted_error(jt):
     return None
 
 
+def nccl_sum(jt):
+    """What NCCL says to a sum without ranks, which shows that Jittor's op compiled and called it."""
+    from jdet_ses.runtime.mpi import start_nccl
+
+    start_nccl()
+    try:
+        jt.compile_extern.nccl_ops.nccl_all_reduce(jt.empty(1)).sync()
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
 def main():
     from jdet_ses.runtime import jt
 
@@ -108,6 +121,8 @@ def main():
     jt.code = code
     compile_together(jt, everything, PARTS)
     result = {"flags": jt.flags.nvcc_flags, "launched": launched, "planted": planted_error(jt)}
+    if shutil.which("mpicc") and (root / "lib64/libnccl.so").exists():
+        result["nccl"] = nccl_sum(jt)
     print(json.dumps(result))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from jdet_ses.doctor.comparison import assert_close, randn, read
 from jdet_ses.doctor.registry import check
-from jdet_ses.ops.optimizers import clip_factor, optimizer_step
+from jdet_ses.ops.optimizers import clip_factor, optimizer_step, unless_skipped
 from jdet_ses.runtime.arrays import to_var
 
 SHAPES = [(3, 1, 1, 7), (19,)]
@@ -38,3 +38,15 @@ def a_step_follows_the_textbook(kind: str, shape: tuple[int, ...]) -> None:
     found = read(*optimizer_step(kind, *operands, *numbers))
     for actual, wanted in zip(found, expected, strict=True):
         assert_close(actual, wanted, 1e-5)
+
+
+@check(loss=[1.0, np.inf], gradient=[1.0, np.nan])
+def what_is_not_finite_skips_the_update(loss: float, gradient: float) -> None:
+    before, moved = (randn(np.random.default_rng(seed), 19) for seed in (0, 1))
+    gradients, losses = to_var(np.full(19, gradient, np.float32)), np.array([0, loss], np.float32)
+    factor, _ = clip_factor([gradients], None, to_var(losses))
+    old, sound = to_var(before), np.isfinite(loss + gradient)
+    weight, _ = optimizer_step("sgd", gradients, factor, [old, old], 0.5, 0, 0)
+    statistic, weight = read(unless_skipped(factor, old, to_var(moved)), weight)
+    assert_close(statistic, moved if sound else before, 1e-6)
+    assert_close(weight, before - 0.5 * sound, 1e-6)
