@@ -38,3 +38,9 @@ def test_each_family_compiles_a_step_and_a_prediction(dry_run, kind):
 
 def test_a_planted_cuda_error_fails_the_compile(dry_run):
     assert dry_run["planted"] and 'host__ function("jd::only_on_the_host' in dry_run["stderr"]
+
+
+def test_jittors_nccl_module_builds_and_calls_the_library(dry_run):
+    if "nccl" not in dry_run and not os.environ.get("JDET_SES_REQUIRE_MPI"):
+        pytest.skip("needs Open MPI and NCCL")
+    assert "ncclAllReduce" in dry_run["nccl"] and "invalid argument" in dry_run["nccl"]
