@@ -22,7 +22,9 @@ def rows(bench: Bench) -> Iterator[Row]:
         # The devkit writes the format that its inputs' names give, and both sides read by content.
         (root / f"train/images/{scene.name}.png").symlink_to(scene.image)
         write_labels(root / f"train/labelTxt/{scene.name}.txt", scene.annotations)
-    config = DotaConfig(kind="dota", tile_size=bench.sizes.tile, empty_tiles="keep", flip=0)
+    config = DotaConfig(
+        kind="dota", train_splits=("all",), tile_size=bench.sizes.tile, empty_tiles="keep", flip=0
+    )
     ours = bench.ours(
         "ours.data:tiling", on_host=True, root=root, out=bench.folder(), data=config.model_dump()
     )

@@ -25,7 +25,7 @@ def flip(sample: Sample) -> Sample:
     if polygons is not None:
         polygons = polygons.copy()
         polygons[:, 0::2] = sample.image.shape[1] - polygons[:, 0::2]
-    return Sample(cv2.flip(sample.image, 1), sample.labels, polygons)
+    return Sample(cv2.flip(sample.image, 1), sample.labels, polygons, sample.source)
 
 
 def rotate(sample: Sample, degrees: float) -> Sample:
@@ -48,7 +48,7 @@ def rotate(sample: Sample, degrees: float) -> Sample:
     corners = (sample.polygons.reshape(-1, 4, 2) - size / 2) @ matrix[:, :2].T + size / 2
     centres = (corners[:, 0] + corners[:, 2]) / 2
     inside = ((centres >= 0) & (centres <= size)).all(axis=1)
-    return Sample(image, sample.labels[inside], corners[inside].reshape(-1, 8))
+    return Sample(image, sample.labels[inside], corners[inside].reshape(-1, 8), sample.source)
 
 
 def random_resized_crop(

@@ -36,6 +36,7 @@ class DotaTiles:
             )
         self.radiometry = measure_radiometry(scenes, config)
         self._scenes = cache_scenes(scenes, config, self.radiometry)
+        self._sources = [str(scene.image) for scene in scenes]
         self._labels = [scene.labels_among(self.class_names) for scene in self._scenes]
 
         occupied, empty, classes = [], [], []
@@ -108,6 +109,5 @@ class DotaTiles:
         number, tile = self._tiles[index]
         scene = self._scenes[number]
         rows = scene.rows(tile)
-        return Sample(
-            scene.read_tile(tile), self._labels[number][rows].copy(), scene.polygons[rows].copy()
-        )
+        labels, polygons = self._labels[number][rows].copy(), scene.polygons[rows].copy()
+        return Sample(scene.read_tile(tile), labels, polygons, self._sources[number])

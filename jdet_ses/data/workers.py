@@ -19,6 +19,7 @@ from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 import cv2
+import numpy as np
 from loky.backend import get_context
 from loky.backend.reduction import dumps
 
@@ -125,31 +126,34 @@ def _serve(connection: socket.socket) -> None:
         function = _receive(connection)
         while True:
             task = _receive(connection)
+            arrays: list[pickle.PickleBuffer] = []
             try:
-                reply = pickle.dumps((function(task), None), pickle.HIGHEST_PROTOCOL)
+                reply = pickle.dumps((function(task), None), 5, buffer_callback=arrays.append)
             except Exception as error:
                 error.add_note(f"In a data loading worker:\n{traceback.format_exc()}")
-                reply = pickle.dumps((None, error))
-            _send(connection, reply)
+                reply, arrays = pickle.dumps((None, error)), []
+            _send(connection, reply, *(array.raw() for array in arrays))
 
 
-def _send(connection: socket.socket, pickled: bytes) -> None:
-    connection.sendall(len(pickled).to_bytes(_HEADER_BYTES), socket.MSG_NOSIGNAL)
-    connection.sendall(pickled, socket.MSG_NOSIGNAL)
+def _send(connection: socket.socket, pickled: bytes, *arrays: memoryview) -> None:
+    """Arrays' memory goes beside the pickle, which spares each side a copy of every batch."""
+    header = pickle.dumps((bytes(pickled), [len(array) for array in arrays]))
+    for part in (len(header).to_bytes(_HEADER_BYTES), header, *arrays):
+        connection.sendall(part, socket.MSG_NOSIGNAL)
 
 
 def _receive(connection: socket.socket) -> Any:
     length = int.from_bytes(_receive_exactly(connection, _HEADER_BYTES))
-    return pickle.loads(_receive_exactly(connection, length))
+    pickled, lengths = pickle.loads(_receive_exactly(connection, length))
+    return pickle.loads(pickled, buffers=[_receive_exactly(connection, n) for n in lengths])
 
 
-def _receive_exactly(connection: socket.socket, length: int) -> bytes:
+def _receive_exactly(connection: socket.socket, length: int) -> memoryview:
     # MSG_WAITALL takes a whole batch in one call. In pieces, each piece would wait for the
     # training thread to give up the interpreter's lock.
-    received = b""
-    while len(received) < length:
-        piece = connection.recv(length - len(received), socket.MSG_WAITALL)
-        if not piece:
+    received, done = np.empty(length, np.uint8).data, 0
+    while done < length:
+        if not (count := connection.recv_into(received[done:], 0, socket.MSG_WAITALL)):
             raise EOFError
-        received += piece
+        done += count
     return received

@@ -26,7 +26,7 @@ from jdet_ses.engine.checkpoint import load_checkpoint
 from jdet_ses.engine.sweep import batches, merge_tiles
 from jdet_ses.engine.weights import load_strictly
 from jdet_ses.errors import DataError
-from jdet_ses.layers.state import set_training
+from jdet_ses.layers.conv import fix_for_inference
 from jdet_ses.models.selection import Found
 from jdet_ses.runtime import jt
 from jdet_ses.structures import Detections, Window
@@ -46,7 +46,7 @@ class Trained:
         class_names: Sequence[str],
         radiometry: Radiometry | None = None,
     ) -> None:
-        set_training(model, False)
+        fix_for_inference(model)
         self.model, self.config, self.class_names = model, config, tuple(class_names)
         self.radiometry = radiometry
 

@@ -72,7 +72,8 @@ def _evaluate(run: Run, task: Task, data: Data, settings: Settings) -> dict[str,
     from jdet_ses.engine.evaluate import evaluate
     from jdet_ses.engine.predict import Detector, load
 
-    trained = load(run.folder.checkpoint, [f"train.workers={run.config.train.workers}"])
+    protocol = ["data.seams=devkit"] if run.config.data.kind == "dota" else []  # the papers'
+    trained = load(run.folder.checkpoint, [f"train.workers={run.config.train.workers}", *protocol])
     match task:
         case "score":
             return evaluate(trained, data.root(run)).as_json()
