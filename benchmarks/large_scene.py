@@ -19,8 +19,8 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from jdet_ses.data.images import read_image
-from jdet_ses.data.rasters import RasterView
+from jdet_ses.data.pixels.images import read_image
+from jdet_ses.data.pixels.rasters import RasterView
 from jdet_ses.data.synthetic import generate_dota
 
 PATTERN = 1024

@@ -14,9 +14,9 @@ import numpy as np
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.config.loading import load_config
 from jdet_ses.data.datasets import training_set
-from jdet_ses.data.dota_labels import write_labels
-from jdet_ses.data.images import write_image
-from jdet_ses.data.tiles import DotaTiles
+from jdet_ses.data.formats.dota_labels import write_labels
+from jdet_ses.data.pixels.images import write_image
+from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.engine.evaluate import evaluate
 from jdet_ses.engine.predict import load
 from jdet_ses.engine.train import train

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from jdet_ses.data.synthetic import generate_dota
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # the tests' tolerances are for true float32
@@ -21,3 +23,10 @@ def private_tile_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JDET_SES_TILES", str(tmp_path_factory.mktemp("tiles")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_dota(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dota")
+    generate_dota(root, train_scenes=12, val_scenes=2, size=128, seed=0)
+    return root

@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape, quoteattr
 import numpy as np
 import yaml
 
-from jdet_ses.data.images import write_image
+from jdet_ses.data.pixels.images import write_image
 
 WIDTH, HEIGHT = 200, 120
 

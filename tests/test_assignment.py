@@ -2,7 +2,7 @@ import numpy as np
 
 from jdet_ses import ops
 from jdet_ses.config.anchors import AnchorsConfig
-from jdet_ses.data.dota_labels import read_labels
+from jdet_ses.data.formats.dota_labels import read_labels
 from jdet_ses.doctor.checks.assignment import algorithm_1
 from jdet_ses.geometry.boxes import polygons_to_boxes
 from jdet_ses.models.anchors import pyramid_anchors

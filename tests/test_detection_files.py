@@ -3,7 +3,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from jdet_ses.data.detection_files import (
+from jdet_ses.data.detections.detection_files import (
     by_class,
     read_detections,
     to_scene_coordinates,

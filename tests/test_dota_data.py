@@ -10,12 +10,12 @@ import pytest
 import zstandard
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data import tile_cache
-from jdet_ses.data.images import write_image
+from jdet_ses.data.labels.splits import read_split
 from jdet_ses.data.loader import collate
-from jdet_ses.data.rasters import open_scene
-from jdet_ses.data.splits import read_split
-from jdet_ses.data.tiles import DotaTiles
+from jdet_ses.data.pixels.images import write_image
+from jdet_ses.data.pixels.rasters import open_scene
+from jdet_ses.data.tiled import tile_cache
+from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.errors import DataError
 
 
@@ -193,7 +193,7 @@ def test_interrupted_cut_is_not_taken_for_a_whole_one(root, cache, monkeypatch):
 def test_a_cut_that_is_killed_is_done_again(root, cache):
     add_scene(root, "a", label(5) + label(70), tiles=2)
     script = (
-        "import os, sys, pathlib, jdet_ses.data.tiles as dota, jdet_ses.data.tile_cache as cache\n"
+        "import os, sys, pathlib, jdet_ses.data.tiled.tiles as dota, jdet_ses.data.tiled.tile_cache as cache\n"
         "cache.np.savez = lambda *_, **__: os.kill(os.getpid(), 9)\n"
         "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
         "dota.DotaTiles(pathlib.Path(sys.argv[1]), config)"
@@ -207,7 +207,7 @@ def test_two_processes_share_the_cache(root, cache):
     for name in range(20):
         add_scene(root, name, label(5) + label(70), tiles=2)
     script = (
-        "import sys, pathlib, jdet_ses.data.tiles as dota\n"
+        "import sys, pathlib, jdet_ses.data.tiled.tiles as dota\n"
         "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
         "print(len(dota.DotaTiles(pathlib.Path(sys.argv[1]), config)))"
     )

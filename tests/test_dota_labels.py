@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jdet_ses.data.dota_labels import (
+from jdet_ses.data.formats.dota_labels import (
     classes_of,
     label_files,
     order_classes,

@@ -9,7 +9,7 @@ from commands import as_json, invoke, mistake
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.config.loading import load_config
 from jdet_ses.data.crops import CentreCrops, ObjectCrops
-from jdet_ses.data.images import read_image, write_image
+from jdet_ses.data.pixels.images import read_image, write_image
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
 from jdet_ses.data.trials import Move, Trial, draw_trials
 from jdet_ses.engine.build import build_model

@@ -4,7 +4,7 @@ import numpy as np
 
 from jdet_ses.config.loading import load_recipe
 from jdet_ses.data.datasets import validation_images
-from jdet_ses.data.images import write_image
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.engine.build import build_model
 from jdet_ses.engine.evaluate import (
     classify_images,

@@ -14,10 +14,10 @@ from commands import as_json
 from rasterio import Affine
 from rasters import UTM, write_raster
 
-from jdet_ses.data.dota_labels import write_labels
-from jdet_ses.data.georeference import Georeference
-from jdet_ses.data.images import write_image
-from jdet_ses.data.outputs import open_outputs
+from jdet_ses.data.detections.outputs import open_outputs
+from jdet_ses.data.formats.dota_labels import write_labels
+from jdet_ses.data.pixels.georeference import Georeference
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.errors import DataError
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.reports.close_ups import Source

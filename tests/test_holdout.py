@@ -7,8 +7,8 @@ from label_files import corners, dota, make
 
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.data.crops import ObjectCrops
-from jdet_ses.data.splits import read_split
-from jdet_ses.data.tiles import DotaTiles
+from jdet_ses.data.labels.splits import read_split
+from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.errors import DataError
 
 

@@ -6,8 +6,8 @@ from scipy.io import savemat
 
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.images import write_image
 from jdet_ses.data.loader import ordered_batches
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.errors import DataError
 
 CONFIG = ImageNetConfig(kind="imagenet", image_size=32)

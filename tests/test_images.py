@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from rasters import run_under_cap, write_empty_raster
 
-from jdet_ses.data.images import image_files, read_image, write_image
+from jdet_ses.data.pixels.images import image_files, read_image, write_image
 from jdet_ses.errors import DataError
 
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
@@ -76,7 +76,9 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, suffix):
     path.write_bytes(content)
     if suffix == ".tif":
         write_empty_raster(path, side, side)
-    message = run_under_cap("from jdet_ses.data.images import read_image; read_image(path)", path)
+    message = run_under_cap(
+        "from jdet_ses.data.pixels.images import read_image; read_image(path)", path
+    )
     assert f"huge{suffix}: decoding it takes 40,000 × 40,000" in message
 
 

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_files import WRITERS, coco_file, corners, cvat_file, dota, hrsc, make, rolabelimg, write
 
-from jdet_ses.data.conversion import convert_labels
 from jdet_ses.data.formats.shapes import enclosing_quad, mask_outline
-from jdet_ses.data.inspection import inspect_path
-from jdet_ses.data.splits import read_annotations, read_split
+from jdet_ses.data.labels.conversion import convert_labels
+from jdet_ses.data.labels.inspection import inspect_path
+from jdet_ses.data.labels.splits import read_annotations, read_split
 from jdet_ses.errors import DataError
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=15)

@@ -12,8 +12,8 @@ from commands import as_json, mistake
 
 import jdet_ses
 from jdet_ses import ops
-from jdet_ses.data.dota_labels import read_labels
-from jdet_ses.data.images import read_image
+from jdet_ses.data.formats.dota_labels import read_labels
+from jdet_ses.data.pixels.images import read_image
 from jdet_ses.errors import DataError
 
 

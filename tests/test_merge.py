@@ -1,6 +1,6 @@
 from commands import as_json, mistake
 
-from jdet_ses.data.detection_files import read_detections
+from jdet_ses.data.detections.detection_files import read_detections
 
 
 def test_duplicates_merge_across_tiles_and_scales_but_not_across_scenes(tmp_path):

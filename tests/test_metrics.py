@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import shapely
 
-from jdet_ses.data.detection_files import read_detections
-from jdet_ses.data.dota_labels import label_files, read_labels
+from jdet_ses.data.detections.detection_files import read_detections
+from jdet_ses.data.formats.dota_labels import label_files, read_labels
 from jdet_ses.errors import DataError
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.metrics import matching

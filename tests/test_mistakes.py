@@ -11,8 +11,8 @@ import rasterio
 from commands import as_json, invoke, mistake
 from matplotlib.figure import Figure
 
-from jdet_ses.data.detection_files import write_detections
-from jdet_ses.data.images import read_image, write_image
+from jdet_ses.data.detections.detection_files import write_detections
+from jdet_ses.data.pixels.images import read_image, write_image
 from jdet_ses.metrics.classification import outcomes_of, score_outcomes
 from jdet_ses.metrics.detection import score_detections
 from jdet_ses.metrics.mistakes import WORST, review

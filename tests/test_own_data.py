@@ -12,7 +12,7 @@ from commands import as_json, mistake
 from rasters import UTM, write_raster
 
 import jdet_ses
-from jdet_ses.data.images import write_image
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.structures import Window
 

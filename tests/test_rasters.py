@@ -9,10 +9,10 @@ from PIL import Image, ImageOps
 from rasters import UTM, run_under_cap, write_empty_raster, write_raster
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.images import read_image
-from jdet_ses.data.radiometry import measure_radiometry, review_rendering
-from jdet_ses.data.rasters import open_scene, raster_info, read_overview
-from jdet_ses.data.tile_cache import cache_scenes
+from jdet_ses.data.pixels.images import read_image
+from jdet_ses.data.pixels.radiometry import measure_radiometry, review_rendering
+from jdet_ses.data.pixels.rasters import open_scene, raster_info, read_overview
+from jdet_ses.data.tiled.tile_cache import cache_scenes
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Annotations, Scene, Window
 
@@ -184,8 +184,8 @@ def test_cached_tiles_keep_the_devkits_order_and_follow_the_stretch(tmp_path):
 def test_a_raster_larger_than_memory_is_cut(tmp_path):
     code = """
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.cutting import cut_tiles
-from jdet_ses.data.rasters import open_scene
+from jdet_ses.data.tiled.cutting import cut_tiles
+from jdet_ses.data.pixels.rasters import open_scene
 with open_scene(path) as view:
     tiles = cut_tiles(view, DotaConfig(kind="dota"))
     print(all(next(tiles).blank for _ in range(40)))

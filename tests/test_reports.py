@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from jdet_ses.data.images import read_image
+from jdet_ses.data.pixels.images import read_image
 from jdet_ses.errors import DataError
 from jdet_ses.metrics.classification import ClassificationScore
 from jdet_ses.metrics.confusion import Confusion

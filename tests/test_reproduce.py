@@ -9,7 +9,7 @@ from pathlib import Path
 import commands
 import pytest
 
-from jdet_ses.data.images import read_image
+from jdet_ses.data.pixels.images import read_image
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
 from jdet_ses.engine import loop
 from jdet_ses.engine import train as engine

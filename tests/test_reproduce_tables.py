@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jdet_ses.config.loading import shipped_names
-from jdet_ses.data.images import write_image
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.errors import ConfigError
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.reports.comparison import ComparedRow, Comparison

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from label_files import WRITERS, corners, make, write
 
 from jdet_ses.cli import main
-from jdet_ses.data.images import read_image
+from jdet_ses.data.pixels.images import read_image
 
 CORNERS = "0 0 8 0 8 4 0 4"
 

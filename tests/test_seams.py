@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data import cutting
-from jdet_ses.data.reading_ahead import read_ahead
+from jdet_ses.data.tiled import cutting
+from jdet_ses.data.tiled.reading_ahead import read_ahead
 from jdet_ses.engine import sweep
 from jdet_ses.engine.seams import Sightings
 from jdet_ses.geometry.boxes import boxes_to_polygons

@@ -19,7 +19,6 @@ from runs import (
     wait_for_step,
 )
 
-from jdet_ses.data.synthetic import generate_dota
 from jdet_ses.engine import loop
 from jdet_ses.engine.checkpoint import save_checkpoint
 from jdet_ses.errors import DivergenceError
@@ -32,16 +31,9 @@ exact = pytest.mark.skipif(bool(jt.flags.use_cuda), reason="a GPU's sums have no
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    root = tmp_path_factory.mktemp("dota")
-    generate_dota(root, train_scenes=12, val_scenes=2, size=128, seed=0)
-    return root
-
-
-@pytest.fixture(scope="module")
-def unbroken(data, tmp_path_factory):
+def unbroken(tiny_dota, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    train(data, out, STEPS)
+    train(tiny_dota, out, STEPS)
     return out
 
 
@@ -50,9 +42,9 @@ def losses(out):
 
 
 @exact
-def test_a_run_killed_again_and_again_ends_with_the_same_bits(data, unbroken, tmp_path):
+def test_a_run_killed_again_and_again_ends_with_the_same_bits(tiny_dota, unbroken, tmp_path):
     out = tmp_path / "run"
-    command = train_command(small(STEPS), data, out)
+    command = train_command(small(STEPS), tiny_dota, out)
     for step in (1, 4, 9):  # before any checkpoint, as one is being written, and between two
         process = start(command)
         wait_for_step(process, out, step)
@@ -61,28 +53,28 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bits(data, unbroken, tm
     (out / ".last.123.safetensors").write_bytes(b"half a checkpoint")
     with (out / "metrics.jsonl").open("a") as log:
         log.write('{"step": ')
-    train(data, out, STEPS, "train.workers=1", "train.checkpoint_every=5")
+    train(tiny_dota, out, STEPS, "train.workers=1", "train.checkpoint_every=5")
     assert_same_weights(out, unbroken)
     assert losses(out) == losses(unbroken)
     assert not list(out.glob(".last*"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_to_the_whole_process_group_saves_the_run(data, unbroken, tmp_path, number):
+def test_a_signal_to_the_whole_process_group_saves_the_run(tiny_dota, unbroken, tmp_path, number):
     out, config = tmp_path / "run", small(STEPS, "train.checkpoint_every=100", "train.workers=1")
-    process = start(train_command(config, data, out))
+    process = start(train_command(config, tiny_dota, out))
     wait_for_step(process, out, 2)
     os.killpg(process.pid, number)
     _, said = ended(process, 128 + number)
     step = saved(out).run.step
     assert f"Stopped at step {step} of 24" in said and "Traceback" not in said
     assert step == len(metrics(out)) < 24
-    assert train(data, out, STEPS).run.finished
+    assert train(tiny_dota, out, STEPS).run.finished
     if not jt.flags.use_cuda:
         assert_same_weights(out, unbroken)
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(data, tmp_path, monkeypatch):
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tiny_dota, tmp_path, monkeypatch):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def save_on_a_filling_disk(path, checkpoint):
@@ -95,10 +87,10 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(data, tmp_path, monkeypatc
 
     with monkeypatch.context() as patch, pytest.raises(OSError) as error:
         patch.setattr(loop, "save_checkpoint", save_on_a_filling_disk)
-        train(data, tmp_path)
+        train(tiny_dota, tmp_path)
     assert error.value.filename == str(tmp_path / "last.safetensors")
     assert saved(tmp_path).run.step == 2 and not list(tmp_path.glob(".last*"))
-    assert train(data, tmp_path).run.finished
+    assert train(tiny_dota, tmp_path).run.finished
 
 
 def spoil(monkeypatch, steps, change):
@@ -129,7 +121,7 @@ def bad_gradient(losses):
     ("change", "fault"), [(bad_term, "odm_box"), (bad_gradient, "gradient norm")]
 )
 def test_a_step_that_is_not_finite_changes_nothing(
-    data, tmp_path, monkeypatch, caplog, change, fault
+    tiny_dota, tmp_path, monkeypatch, caplog, change, fault
 ):
     spoil(monkeypatch, {3}, change)
     step, states = loop.train_step, []
@@ -140,40 +132,40 @@ def test_a_step_that_is_not_finite_changes_nothing(
         return outcome
 
     monkeypatch.setattr(loop, "train_step", watched)
-    assert train(data, tmp_path).run.finished
+    assert train(tiny_dota, tmp_path).run.finished
     for name, before in states[1].items():
         np.testing.assert_array_equal(states[2][name], before, name)
     assert not np.array_equal(*(s["backbone.bn.running_mean"] for s in states[2:4]))
     record = metrics(tmp_path)[2]
     assert record["skipped"] == [fault] and "loss" not in record
-    assert len(record["images"]) == 4 and all(str(data) in name for name in record["images"])
+    assert len(record["images"]) == 4 and all(str(tiny_dota) in name for name in record["images"])
     assert f"Step 3 was skipped: not finite were {fault}, on {record['images'][0]}" in caplog.text
 
 
 @pytest.mark.parametrize("ahead", [1, 10])
-def test_five_skipped_steps_in_a_row_stop_the_run(data, tmp_path, monkeypatch, ahead):
+def test_five_skipped_steps_in_a_row_stop_the_run(tiny_dota, tmp_path, monkeypatch, ahead):
     spoil(monkeypatch, {1, 2, 3, 4, 7, 8, 9, 10, 11, 12}, bad_term)
     monkeypatch.setattr(loop, "steps_between_waits", lambda: ahead)
     with pytest.raises(DivergenceError, match=r"diverged at step 7.*odm_box"):
-        train(data, tmp_path, STEPS)
+        train(tiny_dota, tmp_path, STEPS)
     assert saved(tmp_path).run.step == 6
 
 
-def test_a_rate_that_is_far_too_high_saves_nothing(data, tmp_path):
+def test_a_rate_that_is_far_too_high_saves_nothing(tiny_dota, tmp_path):
     with pytest.raises(DivergenceError, match="diverged at step 2"):
-        train(data, tmp_path, "train.lr=1e30")
+        train(tiny_dota, tmp_path, "train.lr=1e30")
     assert not (tmp_path / "last.safetensors").exists()
 
 
 @exact
-def test_running_ahead_of_the_device_changes_nothing(data, unbroken, tmp_path, monkeypatch):
+def test_running_ahead_of_the_device_changes_nothing(tiny_dota, unbroken, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "steps_between_waits", lambda: 10)
-    train(data, tmp_path, STEPS, "train.checkpoint_every=13")
+    train(tiny_dota, tmp_path, STEPS, "train.checkpoint_every=13")
     assert_same_weights(tmp_path, unbroken)
     assert losses(tmp_path) == losses(unbroken)
 
 
-def test_nan_behind_a_relu_is_never_saved(data, unbroken, tmp_path, monkeypatch):
+def test_nan_behind_a_relu_is_never_saved(tiny_dota, unbroken, tmp_path, monkeypatch):
     name, step = "odm_box.conv1.bias", loop.train_step
 
     def planted(model, *rest):
@@ -183,10 +175,10 @@ def test_nan_behind_a_relu_is_never_saved(data, unbroken, tmp_path, monkeypatch)
 
     with monkeypatch.context() as patch, pytest.raises(DivergenceError):
         patch.setattr(loop, "train_step", planted)
-        train(data, tmp_path / "first")
+        train(tiny_dota, tmp_path / "first")
     assert saved(tmp_path / "first").run.step == 2
 
     good, bad = saved(unbroken), tmp_path / "bad.safetensors"
     save_checkpoint(bad, replace(good, model=good.model | {name: good.model[name] * np.nan}))
     with pytest.raises(DivergenceError, match=f"{name} is not finite at step 0"):
-        train(data, tmp_path / "second", init=bad)
+        train(tiny_dota, tmp_path / "second", init=bad)

@@ -4,9 +4,9 @@ import shapely
 
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.images import read_image
+from jdet_ses.data.labels.splits import read_split
 from jdet_ses.data.painting import KINDS, paint_object
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.pixels.images import read_image
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
 
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from rasters import write_raster
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data import cutting
-from jdet_ses.data.cutting import Tile, cut_tiles
-from jdet_ses.data.dota_labels import read_labels
-from jdet_ses.data.rasters import open_scene
-from jdet_ses.data.tiling import ObjectIndex, clip_annotations
+from jdet_ses.data.formats.dota_labels import read_labels
+from jdet_ses.data.pixels.rasters import open_scene
+from jdet_ses.data.tiled import cutting
+from jdet_ses.data.tiled.cutting import Tile, cut_tiles
+from jdet_ses.data.tiled.tiling import ObjectIndex, clip_annotations
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.geometry.windows import tile_starts
 from jdet_ses.structures import Annotations, Window

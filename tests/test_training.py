@@ -22,16 +22,9 @@ from jdet_ses.structures import Batch
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    root = tmp_path_factory.mktemp("dota")
-    generate_dota(root, train_scenes=12, val_scenes=2, size=128, seed=0)
-    return root
-
-
-@pytest.fixture(scope="module")
-def finished(data, tmp_path_factory):
+def finished(tiny_dota, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    train(data, out)
+    train(tiny_dota, out)
     return out
 
 
@@ -60,23 +53,23 @@ def test_accumulation_gives_the_whole_batch_its_update():
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
 
 
-def test_a_finished_run_is_left_alone_and_another_run_is_refused(data, finished, tmp_path):
+def test_a_finished_run_is_left_alone_and_another_run_is_refused(tiny_dota, finished, tmp_path):
     before = {path: path.read_bytes() for path in finished.rglob("*.*")}
-    train(data, finished)
+    train(tiny_dota, finished)
     with pytest.raises(CheckpointError, match=r"train\.lr was 0\.002 and is now 0\.5"):
-        train(data, finished, "train.lr=0.5")
+        train(tiny_dota, finished, "train.lr=0.5")
     with pytest.raises(CheckpointError, match="started from other weights"):
-        train(data, finished, init=finished / "last.safetensors")
+        train(tiny_dota, finished, init=finished / "last.safetensors")
     generate_dota(tmp_path, train_scenes=12, val_scenes=1, size=128, seed=1)
     with pytest.raises(CheckpointError, match="other data"):
         train(tmp_path, finished)
     with RunFolder(finished).held(), pytest.raises(CheckpointError, match="in use"):
-        train(data, finished)
+        train(tiny_dota, finished)
     assert {path: path.read_bytes() for path in finished.rglob("*.*")} == before
 
 
-def test_finetuning_on_other_classes_keeps_what_it_froze(data, finished, tmp_path):
-    mine = shutil.copytree(data, tmp_path / "mine")
+def test_finetuning_on_other_classes_keeps_what_it_froze(tiny_dota, finished, tmp_path):
+    mine = shutil.copytree(tiny_dota, tmp_path / "mine")
     for path in mine.glob("train/labelTxt/*"):
         path.write_text(path.read_text().replace("ship", "plane"))
     start = load_checkpoint(finished / "last.safetensors").model
@@ -89,9 +82,9 @@ def test_finetuning_on_other_classes_keeps_what_it_froze(data, finished, tmp_pat
     assert not same & {"backbone.stages.2.bn.weight", "backbone.stages.2.blocks.0.bn2.running_var"}
 
 
-def test_random_weights_are_not_frozen(data, tmp_path):
+def test_random_weights_are_not_frozen(tiny_dota, tmp_path):
     with pytest.raises(ConfigError, match="would freeze random weights"):
-        train(data, tmp_path, "model.freeze=true")
+        train(tiny_dota, tmp_path, "model.freeze=true")
 
 
 def test_tensorboard_gets_the_same_curves(finished):

@@ -16,7 +16,7 @@ from commands import as_json, mistake
 from jdet_ses.config.limits import least_parameters
 from jdet_ses.config.loading import load_config, load_recipe
 from jdet_ses.config.yaml_files import MAX_DEPTH, MAX_SIZE, read_yaml
-from jdet_ses.data.images import write_image
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.engine.build import build_model
 from jdet_ses.engine.checkpoint import load_checkpoint
 from jdet_ses.engine.weights import initialize

@@ -9,7 +9,7 @@ import pytest
 from commands import as_json, mistake
 from label_files import coco_file, cvat_file, make
 
-from jdet_ses.data import documents
+from jdet_ses.data.formats import documents
 
 BOX = {"bbox": [1, 1, 5, 5]}
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
@@ -20,8 +20,8 @@ HUGE_MASK = {"size": [10**6, 10**6], "counts": [0, 10**12]}
 CAPPED = """
 import json, resource, sys
 from pathlib import Path
-import shapely, jdet_ses.config.yaml_files, jdet_ses.data.images
-from jdet_ses.data.splits import read_annotations
+import shapely, jdet_ses.config.yaml_files, jdet_ses.data.pixels.images
+from jdet_ses.data.labels.splits import read_annotations
 from jdet_ses.errors import DataError
 
 cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + (100 << 20)

@@ -11,8 +11,8 @@ import rasterio
 import shapely
 from label_files import corners, make
 
-from jdet_ses.data.inspection import inspect_path
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.labels.inspection import inspect_path
+from jdet_ses.data.labels.splits import read_split
 from jdet_ses.errors import DataError
 
 # Older releases of affine lack the `@` that newer ones prefer.

@@ -13,7 +13,7 @@ from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.datasets import training_set
 from jdet_ses.data.imagenet import ImageFolders
 from jdet_ses.data.loader import training_batches
-from jdet_ses.data.tiles import DotaTiles
+from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.structures import Batch
 
 _IMAGENET = ImageNetConfig(kind="imagenet")

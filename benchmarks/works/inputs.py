@@ -6,14 +6,14 @@ import numpy as np
 from harness.bench import Bench
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
-from jdet_ses.data.cutting import cut_tiles
 from jdet_ses.data.datasets import training_set
-from jdet_ses.data.dota_labels import classes_of, label_files, read_labels
-from jdet_ses.data.images import read_image
+from jdet_ses.data.formats.dota_labels import classes_of, label_files, read_labels
+from jdet_ses.data.labels.splits import read_split
 from jdet_ses.data.loader import collate
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.pixels.images import read_image
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
-from jdet_ses.data.tiling import clip_annotations
+from jdet_ses.data.tiled.cutting import cut_tiles
+from jdet_ses.data.tiled.tiling import clip_annotations
 from jdet_ses.geometry.boxes import boxes_to_polygons, polygons_to_boxes
 from jdet_ses.structures import Batch, Sample, Scene
 

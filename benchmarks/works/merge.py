@@ -10,7 +10,7 @@ from harness.checks import Check
 from harness.race import Entry
 from harness.table import Row, Target
 
-from jdet_ses.data.detection_files import write_detections
+from jdet_ses.data.detections.detection_files import write_detections
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.structures import ClassDetections
 from works.inputs import jittered, random_boxes

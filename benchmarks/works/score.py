@@ -12,8 +12,8 @@ from harness.race import Entry, enter
 from harness.table import Row, Target
 from harness.task import Arrays
 
-from jdet_ses.data.detection_files import write_detections
-from jdet_ses.data.dota_labels import DOTA_CLASSES, label_files, write_labels
+from jdet_ses.data.detections.detection_files import write_detections
+from jdet_ses.data.formats.dota_labels import DOTA_CLASSES, label_files, write_labels
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.structures import Annotations, ClassDetections
 from works.inputs import jittered, origin, random_boxes

@@ -11,7 +11,7 @@ from harness.table import Row, Target
 from harness.task import Arrays
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.dota_labels import write_labels
+from jdet_ses.data.formats.dota_labels import write_labels
 from works.inputs import dota_scenes, origin
 
 

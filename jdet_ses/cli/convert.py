@@ -18,7 +18,7 @@ def convert(path: Path, out: Path, as_json: bool) -> None:
     PATH is a data set or a label file. Each image gets DIR/labelTxt/<image>.txt. Training needs no
     conversion; this is for other tools.
     """
-    from jdet_ses.data.conversion import convert_labels
+    from jdet_ses.data.labels.conversion import convert_labels
 
     result = convert_labels(path, out)
     text = "Wrote {objects:,} objects in {images:,} label files to {folder}".format(**result)

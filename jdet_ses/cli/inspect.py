@@ -23,7 +23,7 @@ def inspect(
     PATH is anything that --data takes, or labels without their images. Every problem is reported
     in one pass. The status is 2 if a label cannot be read.
     """
-    from jdet_ses.data.inspection import inspect_path
+    from jdet_ses.data.labels.inspection import inspect_path
     from jdet_ses.reports.inventory import format_bad_labels, format_inspection
 
     if overrides and not config:

@@ -19,7 +19,7 @@ def merge(tile_detections: Path, out: Path, iou: float, as_json: bool) -> None:
 
     Tiles are named as the DOTA devkit names them: image__rate__left___top.
     """
-    from jdet_ses.data import detection_files as files
+    from jdet_ses.data.detections import detection_files as files
 
     tiles = files.read_detections(tile_detections)
     one_file = tile_detections.suffix.lower() == ".txt"

@@ -46,7 +46,7 @@ def predict(
     as_json: bool,
 ) -> None:
     """Detect objects in images of any size, or print a classifier's top classes."""
-    from jdet_ses.data.images import list_images
+    from jdet_ses.data.pixels.images import list_images
 
     paths = list_images(images)
 
@@ -73,7 +73,7 @@ def predict(
 def _detect(
     detector: "Detector", paths: list[Path], outs: tuple[Path, ...], pictures: Path | None
 ) -> Printed:
-    from jdet_ses.data.images import images_by_name
+    from jdet_ses.data.pixels.images import images_by_name
     from jdet_ses.runner.prediction import predict_into
 
     images = images_by_name(paths)

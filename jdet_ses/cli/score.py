@@ -32,8 +32,8 @@ def score(
     DETECTIONS is a folder or zip of Task1_<class>.txt files on whole scenes. Beside the devkit's
     11-point AP50 come AP75, AP50:95 and the all-point (area) AP50.
     """
-    from jdet_ses.data.detection_files import read_detections
-    from jdet_ses.data.splits import read_annotations
+    from jdet_ses.data.detections.detection_files import read_detections
+    from jdet_ses.data.labels.splits import read_annotations
     from jdet_ses.metrics.detection import score_pairing
     from jdet_ses.metrics.pairing import pair_up
 

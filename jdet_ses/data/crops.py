@@ -8,9 +8,9 @@ import numpy as np
 from jdet_ses.config.data import DotaConfig, ImageNetConfig, Radiometry
 from jdet_ses.data.augment import centre_crop
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.images import read_image
-from jdet_ses.data.rasters import crop, open_scene
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.labels.splits import read_split
+from jdet_ses.data.pixels.images import read_image
+from jdet_ses.data.pixels.rasters import crop, open_scene
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Scene, Window
 

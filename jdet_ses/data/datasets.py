@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.tiles import DotaTiles
+from jdet_ses.data.tiled.tiles import DotaTiles
 
 TrainingSet = ImageFolders | DotaTiles
 

@@ -10,7 +10,7 @@ import numpy as np
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.augment import centre_crop, flip, random_resized_crop
 from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folder
-from jdet_ses.data.images import IMAGE_SUFFIXES, image_names, read_image
+from jdet_ses.data.pixels.images import IMAGE_SUFFIXES, image_names, read_image
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Sample
 

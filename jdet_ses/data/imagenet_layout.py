@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from jdet_ses.data.documents import check_size, read_bytes, read_xml
-from jdet_ses.data.images import image_names
-from jdet_ses.data.text_records import text_lines
+from jdet_ses.data.formats.documents import check_size, read_bytes, read_xml
+from jdet_ses.data.formats.text_records import text_lines
+from jdet_ses.data.pixels.images import image_names
 from jdet_ses.errors import DataError
 
 _INNER_FOLDERS = ("", "ILSVRC/Data/CLS-LOC", "Data/CLS-LOC", "CLS-LOC")

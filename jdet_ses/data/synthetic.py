@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from jdet_ses.data.dota_labels import write_labels
-from jdet_ses.data.images import write_image
+from jdet_ses.data.formats.dota_labels import write_labels
 from jdet_ses.data.painting import KINDS, Kind, paint_ground, paint_object
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.structures import Annotations
 

@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.datasets import validation_images
-from jdet_ses.data.detection_files import by_class
+from jdet_ses.data.detections.detection_files import by_class
 from jdet_ses.data.imagenet import ImageFolders
+from jdet_ses.data.labels.splits import read_split
 from jdet_ses.data.loader import ordered_batches
-from jdet_ses.data.splits import read_split
 from jdet_ses.data.subset import Subset
 from jdet_ses.engine.predict import Detector, ImageClassifier
 from jdet_ses.engine.train import loader_workers

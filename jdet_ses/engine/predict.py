@@ -15,12 +15,12 @@ from jdet_ses.config.experiment import Config
 from jdet_ses.config.loading import with_overrides
 from jdet_ses.config.model import DetectorConfig
 from jdet_ses.data.augment import centre_crop
-from jdet_ses.data.cutting import Tile, cut_tiles, tile_count
-from jdet_ses.data.image_headers import read_header
-from jdet_ses.data.images import read_image
-from jdet_ses.data.radiometry import review_rendering
-from jdet_ses.data.rasters import Pixels, RasterView, crop, open_scene
-from jdet_ses.data.reading_ahead import read_ahead
+from jdet_ses.data.pixels.image_headers import read_header
+from jdet_ses.data.pixels.images import read_image
+from jdet_ses.data.pixels.radiometry import review_rendering
+from jdet_ses.data.pixels.rasters import Pixels, RasterView, crop, open_scene
+from jdet_ses.data.tiled.cutting import Tile, cut_tiles, tile_count
+from jdet_ses.data.tiled.reading_ahead import read_ahead
 from jdet_ses.engine.build import Model, build_model
 from jdet_ses.engine.checkpoint import load_checkpoint
 from jdet_ses.engine.sweep import batches, merge_tiles

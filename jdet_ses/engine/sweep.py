@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.cutting import Tile, resized_side, swath_width
+from jdet_ses.data.tiled.cutting import Tile, resized_side, swath_width
 from jdet_ses.engine.seams import Sightings, mend
 from jdet_ses.models.selection import Found
 from jdet_ses.ops import polygon_nms

@@ -10,7 +10,7 @@ from jdet_ses.config.experiment import Config
 from jdet_ses.config.train import TrainConfig
 from jdet_ses.data.datasets import TrainingSet
 from jdet_ses.data.loader import training_batches
-from jdet_ses.data.tiles import DotaTiles
+from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.engine.build import Model, build_model
 from jdet_ses.engine.checkpoint import Checkpoint, RunState
 from jdet_ses.engine.divergence import require_finite

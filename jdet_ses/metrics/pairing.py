@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 import numpy as np
 
-from jdet_ses.data.detection_files import TILE_NAME
-from jdet_ses.data.dota_labels import class_key, classes_of, order_classes
+from jdet_ses.data.detections.detection_files import TILE_NAME
+from jdet_ses.data.formats.dota_labels import class_key, classes_of, order_classes
 from jdet_ses.errors import DataError
 from jdet_ses.metrics.matching import match_objects
 from jdet_ses.structures import Annotations, ClassDetections

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from jdet_ses.config.data import DotaConfig, Radiometry
-from jdet_ses.data.catalog import find_labels, with_images
 from jdet_ses.data.formats.listing import split_word
-from jdet_ses.data.images import images_by_name
-from jdet_ses.data.rasters import raster_info, read_overview
+from jdet_ses.data.labels.catalog import find_labels, with_images
+from jdet_ses.data.pixels.images import images_by_name
+from jdet_ses.data.pixels.rasters import raster_info, read_overview
 from jdet_ses.metrics.mistakes import Mistake
 from jdet_ses.metrics.pairing import Pairing
 from jdet_ses.reports.colours import TRUTH_COLOUR, Colour

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from jdet_ses.data.inspection import Inspection
-from jdet_ses.data.raster_files import raster_info
-from jdet_ses.data.rasters import read_overview
+from jdet_ses.data.labels.inspection import Inspection
+from jdet_ses.data.pixels.raster_files import raster_info
+from jdet_ses.data.pixels.rasters import read_overview
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 from jdet_ses.reports.colours import class_colour, hex_colour

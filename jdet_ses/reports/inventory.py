@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from jdet_ses.data.formats.entries import BAD_LABEL, NOT_A_BOX
-from jdet_ses.data.inspection import Inspection, SplitSummary
-from jdet_ses.data.label_checks import by_kind, skipped_shapes
+from jdet_ses.data.labels.inspection import Inspection, SplitSummary
+from jdet_ses.data.labels.label_checks import by_kind, skipped_shapes
 from jdet_ses.reports.tables import format_table
 
 _SHOWN = 5

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from jdet_ses.data.images import write_image
+from jdet_ses.data.pixels.images import write_image
 from jdet_ses.files import replacing
 from jdet_ses.reports.colours import Colour, hex_colour
 from jdet_ses.reports.plots import save_figure

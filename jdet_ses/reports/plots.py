@@ -11,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from jdet_ses.data.dota_labels import class_key
+from jdet_ses.data.formats.dota_labels import class_key
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 from jdet_ses.metrics.detection import DetectionScore

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jdet_ses.data.detection_files import check_writable
-from jdet_ses.data.dota_labels import hyphenated
+from jdet_ses.data.detections.detection_files import check_writable
+from jdet_ses.data.formats.dota_labels import hyphenated
 from jdet_ses.errors import DataError
 from jdet_ses.reports.close_ups import Source
 from jdet_ses.reports.colours import class_colour, hex_colour

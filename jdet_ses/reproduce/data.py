@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.data.datasets import training_set, validation_images
-from jdet_ses.data.images import image_files
-from jdet_ses.data.rasters import read_overview
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.labels.splits import read_split
+from jdet_ses.data.pixels.images import image_files
+from jdet_ses.data.pixels.rasters import read_overview
 from jdet_ses.errors import DataError
 from jdet_ses.reproduce.runs import Run
 from jdet_ses.reproduce.sample import sample_dota, sample_imagenet

@@ -5,7 +5,7 @@ from functools import cache
 
 from jdet_ses.config.experiment import Config
 from jdet_ses.config.model import ClassifierConfig
-from jdet_ses.data.dota_labels import class_key
+from jdet_ses.data.formats.dota_labels import class_key
 from jdet_ses.reports.comparison import ComparedRow, Comparison
 from jdet_ses.reproduce.memory import release
 from jdet_ses.reproduce.plan import Entry, Plan

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from jdet_ses.config.data import ImageNetConfig
-from jdet_ses.data.dota_labels import label_files
+from jdet_ses.data.formats.dota_labels import label_files
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.images import image_files
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.labels.splits import read_split
+from jdet_ses.data.pixels.images import image_files
 from jdet_ses.reproduce.settings import SampleSize
 from jdet_ses.runner.fingerprints import digest
 from jdet_ses.runner.inputs import made_once

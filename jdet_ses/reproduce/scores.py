@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from tqdm import tqdm
 
-from jdet_ses.data.detection_files import by_class, write_detections
+from jdet_ses.data.detections.detection_files import by_class, write_detections
 from jdet_ses.engine.run_folder import init_digest
 from jdet_ses.files import replacing
 from jdet_ses.reproduce.data import Data

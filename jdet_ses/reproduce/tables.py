@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from jdet_ses.config.section import Section
 from jdet_ses.config.yaml_files import read_yaml
-from jdet_ses.data.dota_labels import DOTA_CLASSES
+from jdet_ses.data.formats.dota_labels import DOTA_CLASSES
 from jdet_ses.errors import ConfigError
 
 PUBLISHED = Path(__file__).with_name("published")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.data.dota_labels import class_key
+from jdet_ses.data.formats.dota_labels import class_key
 from jdet_ses.geometry.boxes import polygons_to_boxes
 from jdet_ses.reports.close_ups import Source
 from jdet_ses.structures import Annotations, Scene

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jdet_ses.data.imagenet import ImageFolders
-from jdet_ses.data.tile_cache import scene_state
+from jdet_ses.data.tiled.tile_cache import scene_state
 from jdet_ses.structures import Scene
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from jdet_ses.data.outputs import open_outputs
+from jdet_ses.data.detections.outputs import open_outputs
 from jdet_ses.engine.predict import Detector
 from jdet_ses.structures import Detections
 

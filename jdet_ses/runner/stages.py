@@ -12,8 +12,8 @@ from jdet_ses.config.data import DotaConfig, ImageNetConfig
 from jdet_ses.config.experiment import Recipe
 from jdet_ses.config.loading import with_init
 from jdet_ses.data.datasets import training_set, validation_images
-from jdet_ses.data.detection_files import by_class, write_detections
-from jdet_ses.data.splits import read_split
+from jdet_ses.data.detections.detection_files import by_class, write_detections
+from jdet_ses.data.labels.splits import read_split
 from jdet_ses.engine.run_folder import RunFolder
 from jdet_ses.files import replacing
 from jdet_ses.reports.close_ups import Source, scene_picture, sources_of

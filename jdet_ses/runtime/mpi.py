@@ -54,10 +54,11 @@ def start_nccl() -> None:
             "Several GPUs need NCCL, which was not found. From the clone, run "
             "pip install '.[cuda]', or '.[cuda12]' for CUDA 12."
         )
-    with _building(use_nccl="1", nccl_include_path=str(include), nccl_lib_path=str(libraries)):
-        # Without a launcher, Jittor would not even build it.
-        with patch.object(jt.compile_extern, "inside_mpi", lambda: True):
-            jt.compile_extern.setup_nccl()
+    with (
+        _building(use_nccl="1", nccl_include_path=str(include), nccl_lib_path=str(libraries)),
+        patch.object(jt.compile_extern, "inside_mpi", lambda: True),  # or it is not even built
+    ):
+        jt.compile_extern.setup_nccl()
 
 
 @contextmanager

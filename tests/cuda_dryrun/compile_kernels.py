@@ -87,7 +87,7 @@ def planted_error(jt):
 
 
 def nccl_sum(jt):
-    """What NCCL says to a sum without ranks, which shows that Jittor's op compiled and called it."""
+    """What NCCL says to a sum without ranks, which shows that Jittor's op was built."""
     from jdet_ses.runtime.mpi import start_nccl
 
     start_nccl()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jdet_ses.data.documents import glimpse, objects_in, read_json
+from jdet_ses.data.formats.documents import glimpse, objects_in, read_json
 from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Labels, Problem
 from jdet_ses.data.formats.listing import Listing, listed_path, split_word
 from jdet_ses.data.formats.shapes import box_between, mask_outline, numbers, pairs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.data.documents import Node, read_xml
+from jdet_ses.data.formats.documents import Node, read_xml
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.listing import Listing, listed_path, split_word
 from jdet_ses.data.formats.shapes import box_between, mask_outline, numbers, pairs, turned_box

@@ -5,11 +5,11 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from jdet_ses.data.documents import glimpse, read_bytes
-from jdet_ses.data.dota_labels import parse_object
+from jdet_ses.data.formats.documents import glimpse, read_bytes
+from jdet_ses.data.formats.dota_labels import parse_object
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.listing import LABEL_FOLDER, Listing
-from jdet_ses.data.text_records import scan_records
+from jdet_ses.data.formats.text_records import scan_records
 
 # labelTxt-v1.5 and the like are in DOTA's downloads, and annfiles is MMRotate's name.
 _LAYOUT_FOLDER = re.compile(r"labeltxt.*|annfiles", re.I)

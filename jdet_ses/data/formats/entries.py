@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jdet_ses.data.formats.shapes import enclosing_quad
-from jdet_ses.data.text_records import is_plain
+from jdet_ses.data.formats.text_records import is_plain
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Annotations
 

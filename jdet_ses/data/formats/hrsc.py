@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jdet_ses.data.documents import read_xml
+from jdet_ses.data.formats.documents import read_xml
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.image_sets import listed_entries
 from jdet_ses.data.formats.listing import Listing

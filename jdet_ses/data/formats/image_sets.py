@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from jdet_ses.data.documents import read_bytes
+from jdet_ses.data.formats.documents import read_bytes
 from jdet_ses.data.formats.entries import Entry, Labels, Problem
 from jdet_ses.data.formats.listing import Listing, listed_path
-from jdet_ses.data.text_records import folded, text_lines
+from jdet_ses.data.formats.text_records import folded, text_lines
 
 _LISTS = ("train", "val", "test", "trainval")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jdet_ses.data.documents import glimpse, objects_in, read_json
+from jdet_ses.data.formats.documents import glimpse, objects_in, read_json
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.listing import Listing
 from jdet_ses.data.formats.shapes import box_between, pairs, turned_box

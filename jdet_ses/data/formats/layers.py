@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from jdet_ses.data.documents import MAX_JSON_BYTES, check_size, objects_in, read_json
+from jdet_ses.data.formats.documents import MAX_JSON_BYTES, check_size, objects_in, read_json
 from jdet_ses.errors import DataError
 
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}

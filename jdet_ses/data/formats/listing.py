@@ -8,7 +8,7 @@ from copy import copy
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from jdet_ses.data.documents import glimpse
+from jdet_ses.data.formats.documents import glimpse
 from jdet_ses.data.formats.entries import Problem
 from jdet_ses.errors import DataError
 
@@ -69,7 +69,7 @@ class Listing:
 
     @cached_property
     def images(self) -> list[Path]:
-        from jdet_ses.data.images import IMAGE_SUFFIXES
+        from jdet_ses.data.pixels.images import IMAGE_SUFFIXES
 
         return self.nearby(*IMAGE_SUFFIXES)
 
@@ -94,7 +94,7 @@ class Listing:
         return self._files if self.is_folder else _walk(self.folder, 3)
 
     def _holds_images(self) -> bool:
-        from jdet_ses.data.images import IMAGE_SUFFIXES, image_names
+        from jdet_ses.data.pixels.images import IMAGE_SUFFIXES, image_names
 
         if self.is_folder:
             return bool(self.files(*IMAGE_SUFFIXES))

@@ -13,8 +13,8 @@ import shapely
 from jdet_ses.data.formats.entries import BAD_LABEL, NOT_A_BOX, Entry, Labels, Place, Problem
 from jdet_ses.data.formats.layers import Layer, read_layers
 from jdet_ses.data.formats.listing import Listing, split_word
-from jdet_ses.data.raster_files import RasterInfo, raster_info
-from jdet_ses.data.text_records import folded
+from jdet_ses.data.formats.text_records import folded
+from jdet_ses.data.pixels.raster_files import RasterInfo, raster_info
 from jdet_ses.errors import DataError
 
 _CLASS_COLUMNS = ("class", "classname", "label", "labelname", "category", "categoryname", "type")

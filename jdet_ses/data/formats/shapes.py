@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jdet_ses.data.text_records import finite_numbers
+from jdet_ses.data.formats.text_records import finite_numbers
 from jdet_ses.geometry.boxes import boxes_to_polygons
 
 _LEAST_AREA = 1e-9

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jdet_ses.data.documents import glimpse
+from jdet_ses.data.formats.documents import glimpse
 from jdet_ses.data.formats.entries import Entry
 from jdet_ses.data.formats.listing import Listing
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.data.documents import Node, read_xml
+from jdet_ses.data.formats.documents import Node, read_xml
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.image_sets import listed_entries
 from jdet_ses.data.formats.listing import Listing

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from jdet_ses.data.documents import glimpse, read_bytes
+from jdet_ses.data.formats.documents import glimpse, read_bytes
 from jdet_ses.data.formats.dota import NOT_LABELS
 from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.listing import Listing, listed_path
 from jdet_ses.data.formats.shapes import turned_box
-from jdet_ses.data.text_records import finite_numbers, folded, scan_records, text_lines
+from jdet_ses.data.formats.text_records import finite_numbers, folded, scan_records, text_lines
 from jdet_ses.errors import ConfigError, DataError
 
 _CLASSES_KEY = re.compile(rb"""(?m)(^|[{,\xbf\xfe\r])\s*["']?(names|nc)["']?\s*:""")
@@ -73,7 +73,7 @@ def _described(file: Path) -> list[Entry]:
 
 def _entries(source: Path, split: str, names: Names) -> Iterator[Entry]:
     """An image without a label file is background, unless none has one."""
-    from jdet_ses.data.images import IMAGE_SUFFIXES
+    from jdet_ses.data.pixels.images import IMAGE_SUFFIXES
 
     if source.is_dir():
         images = Listing(source).files(*IMAGE_SUFFIXES)
@@ -213,7 +213,7 @@ def _read(file: Path | None, image: Path | None, names: Names, labels: Labels) -
             f"{file}: there is no image named {file.stem}, and YOLO's coordinates are shares of "
             "its size. Put it in the matching images folder, or remove the label file."
         )
-    from jdet_ses.data.raster_files import raster_info
+    from jdet_ses.data.pixels.raster_files import raster_info
 
     info = raster_info(image)
     for line, (name, shares) in zip(scan.lines, scan.records, strict=True):

@@ -24,10 +24,10 @@ from loky import cpu_count
 from tqdm import tqdm
 
 from jdet_ses.config.data import DotaConfig, Radiometry
-from jdet_ses.data.cutting import cut_tiles
-from jdet_ses.data.rasters import Pixels, open_scene
-from jdet_ses.data.tile_codec import decode_tile, encode_tile
-from jdet_ses.data.tiling import ObjectIndex
+from jdet_ses.data.pixels.rasters import Pixels, open_scene
+from jdet_ses.data.tiled.cutting import cut_tiles
+from jdet_ses.data.tiled.tile_codec import decode_tile, encode_tile
+from jdet_ses.data.tiled.tiling import ObjectIndex
 from jdet_ses.errors import DataError
 from jdet_ses.files import cache_dir, replacing
 from jdet_ses.geometry.boxes import polygons_to_boxes

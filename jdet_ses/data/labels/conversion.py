@@ -5,12 +5,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from jdet_ses.data import label_checks
-from jdet_ses.data.catalog import find_labels, no_labels
-from jdet_ses.data.dota_labels import label_files, writable_class, write_labels
+from jdet_ses.data.formats.dota_labels import label_files, writable_class, write_labels
 from jdet_ses.data.formats.entries import Entry
-from jdet_ses.data.set_checks import other_formats
-from jdet_ses.data.text_records import is_plain
+from jdet_ses.data.formats.text_records import is_plain
+from jdet_ses.data.labels import label_checks
+from jdet_ses.data.labels.catalog import find_labels, no_labels
+from jdet_ses.data.labels.set_checks import other_formats
 from jdet_ses.errors import DataError
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from jdet_ses.data.raster_files import check_whole
-from jdet_ses.data.rasters import open_scene
+from jdet_ses.data.pixels.raster_files import check_whole
+from jdet_ses.data.pixels.rasters import open_scene
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 

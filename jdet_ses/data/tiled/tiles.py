@@ -8,11 +8,11 @@ import numpy as np
 
 from jdet_ses.config.data import DotaConfig
 from jdet_ses.data.augment import flip, rotate
-from jdet_ses.data.balancing import repeat_counts
-from jdet_ses.data.dota_labels import classes_of
-from jdet_ses.data.radiometry import measure_radiometry
-from jdet_ses.data.splits import read_split
-from jdet_ses.data.tile_cache import cache_scenes
+from jdet_ses.data.formats.dota_labels import classes_of
+from jdet_ses.data.labels.splits import read_split
+from jdet_ses.data.pixels.radiometry import measure_radiometry
+from jdet_ses.data.tiled.balancing import repeat_counts
+from jdet_ses.data.tiled.tile_cache import cache_scenes
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Sample
 

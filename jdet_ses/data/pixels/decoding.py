@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from jdet_ses.data.image_headers import opened, parse_header, undecodable
-from jdet_ses.data.raster_files import check_whole, raster_info
+from jdet_ses.data.pixels.image_headers import opened, parse_header, undecodable
+from jdet_ses.data.pixels.raster_files import check_whole, raster_info
 
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 

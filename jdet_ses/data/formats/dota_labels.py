@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jdet_ses.data.documents import read_bytes
-from jdet_ses.data.text_records import (
+from jdet_ses.data.formats.documents import read_bytes
+from jdet_ses.data.formats.text_records import (
     finite_numbers,
     folded,
     is_hidden,

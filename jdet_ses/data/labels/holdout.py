@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jdet_ses.data.detection_files import TILE_NAME
+from jdet_ses.data.detections.detection_files import TILE_NAME
 from jdet_ses.data.formats.entries import Entry, Place
-from jdet_ses.data.raster_files import raster_info
+from jdet_ses.data.pixels.raster_files import raster_info
 from jdet_ses.structures import Annotations, Scene, Window
 
 SHARE = 0.2

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from jdet_ses.config.data import DotaConfig, Radiometry
-from jdet_ses.data.image_headers import read_header
-from jdet_ses.data.raster_files import Bands, RasterFile, open_raster, raster_info
+from jdet_ses.data.pixels.image_headers import read_header
+from jdet_ses.data.pixels.raster_files import Bands, RasterFile, open_raster, raster_info
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Scene, Window
 

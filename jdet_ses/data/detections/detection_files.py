@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from jdet_ses.data.dota_labels import class_key, hyphenated, order_classes
-from jdet_ses.data.text_records import finite_numbers, read_records
+from jdet_ses.data.formats.dota_labels import class_key, hyphenated, order_classes
+from jdet_ses.data.formats.text_records import finite_numbers, read_records
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 from jdet_ses.structures import ClassDetections, Detections

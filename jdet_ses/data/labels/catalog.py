@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from jdet_ses.data.documents import read_json, read_xml
+from jdet_ses.data.formats.documents import read_json, read_xml
 from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
 from jdet_ses.data.formats.listing import Listing, bare_split_word, listed_path, split_word
 from jdet_ses.data.formats.table import FORMATS
-from jdet_ses.data.label_checks import report
-from jdet_ses.data.text_records import folded
+from jdet_ses.data.formats.text_records import folded
+from jdet_ses.data.labels.label_checks import report
 from jdet_ses.errors import DataError
 
 EXPECTED = (

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jdet_ses.data.image_headers import Header, read_header, undecodable
+from jdet_ses.data.pixels.image_headers import Header, read_header, undecodable
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Window
 

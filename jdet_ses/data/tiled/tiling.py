@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from jdet_ses.data.cutting import Tile
+from jdet_ses.data.tiled.cutting import Tile
 from jdet_ses.geometry.areas import signed_areas
 from jdet_ses.structures import Annotations
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jdet_ses.data import label_checks
-from jdet_ses.data.catalog import Catalog, find_labels, no_labels, with_images
 from jdet_ses.data.formats.entries import Entry, Problem
 from jdet_ses.data.formats.listing import bare_split_word, split_word
-from jdet_ses.data.holdout import LEAST_SIDE, hold_out
-from jdet_ses.data.raster_files import raster_info
+from jdet_ses.data.labels import label_checks
+from jdet_ses.data.labels.catalog import Catalog, find_labels, no_labels, with_images
+from jdet_ses.data.labels.holdout import LEAST_SIDE, hold_out
+from jdet_ses.data.pixels.raster_files import raster_info
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Annotations, Scene
 

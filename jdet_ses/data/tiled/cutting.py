@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.rasters import Pixels, RasterView
+from jdet_ses.data.pixels.rasters import Pixels, RasterView
 from jdet_ses.geometry.windows import tile_starts
 from jdet_ses.structures import Window
 

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from jdet_ses.data.detection_files import check_writable
-from jdet_ses.data.georeference import WGS84, Georeference
+from jdet_ses.data.detections.detection_files import check_writable
+from jdet_ses.data.pixels.georeference import WGS84, Georeference
 from jdet_ses.errors import DataError
 from jdet_ses.files import replacing
 from jdet_ses.geometry.areas import wound_positively

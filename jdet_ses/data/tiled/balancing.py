@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jdet_ses.config.data import DotaConfig
-from jdet_ses.data.dota_labels import class_key
+from jdet_ses.data.formats.dota_labels import class_key
 
 
 def repeat_counts(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from jdet_ses.data.detection_files import by_class, check_image_name, task1_writer
-from jdet_ses.data.georeference import Georeference
-from jdet_ses.data.gis_layers import Add, geojson_writer, geopackage_writer
+from jdet_ses.data.detections.detection_files import by_class, check_image_name, task1_writer
+from jdet_ses.data.detections.gis_layers import Add, geojson_writer, geopackage_writer
+from jdet_ses.data.pixels.georeference import Georeference
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Detections
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from jdet_ses.data.catalog import Catalog
 from jdet_ses.data.formats.entries import Entry, Problem
 from jdet_ses.data.formats.listing import split_word
 from jdet_ses.data.formats.table import FORMATS
-from jdet_ses.data.holdout import place_of
+from jdet_ses.data.labels.catalog import Catalog
+from jdet_ses.data.labels.holdout import place_of
 from jdet_ses.errors import DataError
 
 

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from jdet_ses.config.data import DotaConfig, Radiometry
-from jdet_ses.data.decoding import decode_picture
-from jdet_ses.data.radiometry import Rendering, choose_rendering
-from jdet_ses.data.raster_files import RasterFile, RasterInfo, open_raster, raster_info
+from jdet_ses.data.pixels.decoding import decode_picture
+from jdet_ses.data.pixels.radiometry import Rendering, choose_rendering
+from jdet_ses.data.pixels.raster_files import RasterFile, RasterInfo, open_raster, raster_info
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Window
 

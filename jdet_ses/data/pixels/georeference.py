@@ -8,7 +8,7 @@ import numpy as np
 import pyproj
 from pyproj.exceptions import ProjError
 
-from jdet_ses.data.raster_files import raster_info
+from jdet_ses.data.pixels.raster_files import raster_info
 from jdet_ses.errors import DataError
 
 WGS84 = pyproj.CRS("OGC:CRS84")  # longitude first

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from jdet_ses.data import label_checks
-from jdet_ses.data.catalog import Catalog, find_labels, with_images
-from jdet_ses.data.dota_labels import classes_of
+from jdet_ses.data.formats.dota_labels import classes_of
 from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
 from jdet_ses.data.formats.listing import split_word
-from jdet_ses.data.holdout import hold_out
 from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folder
-from jdet_ses.data.images import image_names
-from jdet_ses.data.raster_files import raster_info
-from jdet_ses.data.set_checks import other_formats, shared_scenes
-from jdet_ses.data.splits import needs_holdout
+from jdet_ses.data.labels import label_checks
+from jdet_ses.data.labels.catalog import Catalog, find_labels, with_images
+from jdet_ses.data.labels.holdout import hold_out
+from jdet_ses.data.labels.set_checks import other_formats, shared_scenes
+from jdet_ses.data.labels.splits import needs_holdout
+from jdet_ses.data.pixels.images import image_names
+from jdet_ses.data.pixels.raster_files import raster_info
 from jdet_ses.errors import DataError
 from jdet_ses.geometry.boxes import polygons_to_boxes
 from jdet_ses.structures import Annotations, Scene

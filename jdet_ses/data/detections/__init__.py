@@ -1,0 +1,1 @@
+"""Detections as files: DOTA text and GIS layers."""

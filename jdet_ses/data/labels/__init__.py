@@ -1,0 +1,1 @@
+"""Finding, checking, splitting and converting the labels that `formats` reads."""

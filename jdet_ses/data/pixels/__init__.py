@@ -1,0 +1,1 @@
+"""Image files and rasters, whole or by windows, and their place on the map."""

@@ -1,0 +1,1 @@
+"""Scenes cut into tiles, for training and for prediction."""
