@@ -193,7 +193,8 @@ def test_interrupted_cut_is_not_taken_for_a_whole_one(root, cache, monkeypatch):
 def test_a_cut_that_is_killed_is_done_again(root, cache):
     add_scene(root, "a", label(5) + label(70), tiles=2)
     script = (
-        "import os, sys, pathlib, jdet_ses.data.tiled.tiles as dota, jdet_ses.data.tiled.tile_cache as cache\n"
+        "import os, sys, pathlib, jdet_ses.data.tiled.tiles as dota\n"
+        "import jdet_ses.data.tiled.tile_cache as cache\n"
         "cache.np.savez = lambda *_, **__: os.kill(os.getpid(), 9)\n"
         "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
         "dota.DotaTiles(pathlib.Path(sys.argv[1]), config)"

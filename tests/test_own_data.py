@@ -1,6 +1,10 @@
 """From an 11-bit GeoTIFF and a vector layer in another CRS, through training, to a GIS layer."""
 
 import json
+import re
+import shlex
+import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -55,7 +59,7 @@ def train(folder, config, data):
 
 
 @pytest.fixture(scope="module")
-def checkpoint(tmp_path_factory):
+def labelled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
     corners = in_utm(harbour(folder / "data/harbour.tif", seed=0))
     pyogrio.raw.write(
@@ -66,7 +70,31 @@ def checkpoint(tmp_path_factory):
         geometry_type="Polygon",
         crs="EPSG:3857",
     )
-    return train(folder, DETECTOR, folder / "data")
+    return folder / "data"
+
+
+@pytest.fixture(scope="module")
+def checkpoint(labelled):
+    return train(labelled.parent, DETECTOR, labelled)
+
+
+def test_the_tutorials_commands_run_and_python_does_the_same(labelled, tmp_path, monkeypatch):
+    """On a tiny model, in place of one that would be downloaded."""
+    tutorial = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
+    commands = re.findall(
+        r"^jdet-ses (.*)", tutorial.replace("quick/s2anet_ses", "tiny.yaml"), re.M
+    )
+    monkeypatch.chdir(tmp_path)
+    Path("tiny.yaml").write_text(json.dumps(DETECTOR))
+    shutil.copytree(labelled, "labelled")
+    harbour(tmp_path / "labelled/more.tif", seed=0)
+    harbour(tmp_path / "coast.tif", seed=1)
+    _, _, score, _ = (as_json(*shlex.split(command)) for command in commands)
+    assert Path("sheet.png").exists() and Path("runs/ships/evaluation/evaluation.html").exists()
+    assert set(pyogrio.raw.read("found.gpkg")[3][0]) == {NAME} and score["ap"][NAME] > 0.5
+
+    checkpoint = jdet_ses.train("tiny.yaml", "labelled", "runs/ships")
+    assert jdet_ses.evaluate(checkpoint, "labelled")["ap"] == score["ap"]
 
 
 def test_detections_land_on_the_objects_of_a_new_scene(checkpoint, tmp_path):

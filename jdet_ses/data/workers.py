@@ -138,7 +138,7 @@ def _serve(connection: socket.socket) -> None:
 def _send(connection: socket.socket, pickled: bytes, *arrays: memoryview) -> None:
     """Arrays' memory goes beside the pickle, which spares each side a copy of every batch."""
     header = pickle.dumps((bytes(pickled), [len(array) for array in arrays]))
-    for part in (len(header).to_bytes(_HEADER_BYTES), header, *arrays):
+    for part in (memoryview(len(header).to_bytes(_HEADER_BYTES) + header), *arrays):
         connection.sendall(part, socket.MSG_NOSIGNAL)
 
 
