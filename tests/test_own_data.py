@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import cv2
@@ -31,13 +30,14 @@ DETECTOR = {
 }
 
 
-def harbour(path, seed, **place):
+def harbour(path, seed, width=320, **place):
     """Bright barges on noisy water. Returns their corners in pixels."""
     rng = np.random.default_rng(seed)
-    centres = np.mgrid[32:320:64, 32:256:64].reshape(2, -1).T + rng.uniform(-8, 8, (20, 2))
-    boxes = np.column_stack([centres, np.tile((40, 20), (20, 1)), rng.uniform(0.2, 0.6, 20)])
+    centres = np.mgrid[32:width:64, 32:256:64].reshape(2, -1).T
+    centres, count = centres + rng.uniform(-8, 8, centres.shape), len(centres)
+    boxes = np.column_stack([centres, np.tile((40, 20), (count, 1)), rng.uniform(0.2, 0.6, count)])
     corners = boxes_to_polygons(boxes).reshape(-1, 4, 2)
-    values = rng.integers(200, 400, (256, 320)).astype(np.uint16)
+    values = rng.integers(200, 400, (256, width)).astype(np.uint16)
     cv2.fillPoly(values, list(np.round(corners - 0.5).astype(np.int32)), 1800)
     write_raster(path, values, **place)
     return corners
@@ -58,27 +58,26 @@ def train(folder, config, data):
     return folder / "run/last.safetensors"
 
 
-@pytest.fixture(scope="module")
-def labelled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("own")
-    corners = in_utm(harbour(folder / "data/harbour.tif", seed=0))
+def labelled(folder, width):
+    corners = in_utm(harbour(folder / "harbour.tif", 0, width))
     pyogrio.raw.write(
-        folder / "data/barges.gpkg",
+        folder / "barges.gpkg",
         shapely.to_wkb(shapely.polygons(converted(corners, UTM["crs"], "EPSG:3857"))),
         [np.full(len(corners), NAME, object)],
         ["class"],
         geometry_type="Polygon",
         crs="EPSG:3857",
     )
-    return folder / "data"
+    return folder
 
 
 @pytest.fixture(scope="module")
-def checkpoint(labelled):
-    return train(labelled.parent, DETECTOR, labelled)
+def checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    return train(folder, DETECTOR, labelled(folder / "data", 320))
 
 
-def test_the_tutorials_commands_run_and_python_does_the_same(labelled, tmp_path, monkeypatch):
+def test_the_tutorials_commands_run_and_python_does_the_same(tmp_path, monkeypatch):
     """On a tiny model, in place of one that would be downloaded."""
     tutorial = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
     commands = re.findall(
@@ -86,8 +85,7 @@ def test_the_tutorials_commands_run_and_python_does_the_same(labelled, tmp_path,
     )
     monkeypatch.chdir(tmp_path)
     Path("tiny.yaml").write_text(json.dumps(DETECTOR))
-    shutil.copytree(labelled, "labelled")
-    harbour(tmp_path / "labelled/more.tif", seed=0)
+    labelled(tmp_path / "labelled", 640)
     harbour(tmp_path / "coast.tif", seed=1)
     _, _, score, _ = (as_json(*shlex.split(command)) for command in commands)
     assert Path("sheet.png").exists() and Path("runs/ships/evaluation/evaluation.html").exists()
