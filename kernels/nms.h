@@ -93,7 +93,7 @@ void suppress(ShapeTable<Shape> given, const double* scores, const int32_t* labe
                     hits |= lanes.bits(overlaps(lanes, shapes, own, shapes, first + i) > threshold)
                             << i;
             if (hits & alive) verdict = hits & certain ? kSuppressed : kUndecided;
-            return verdict == kSuppressed;
+            return verdict != kKept;
         };
         // Kept shapes are marked. Trying them first spares a crowded shape from meeting the crowd.
         for (int pass = 0; pass < 2 && verdict != kSuppressed; pass++) {

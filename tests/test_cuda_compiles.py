@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from entry_points import entry_points
 
 from jdet_ses.errors import SetupError
 from jdet_ses.runtime import cuda
+from jdet_ses.runtime.toolchain import KERNELS
 
 
 @pytest.fixture(scope="module")
@@ -44,3 +46,13 @@ def test_jittors_nccl_module_builds_and_calls_the_library(dry_run):
     if "nccl" not in dry_run and not os.environ.get("JDET_SES_REQUIRE_MPI"):
         pytest.skip("needs Open MPI and NCCL")
     assert "ncclAllReduce" in dry_run["nccl"] and "invalid argument" in dry_run["nccl"]
+
+
+def test_a_training_step_never_waits_for_the_device(dry_run):
+    calls = set(re.findall(r"^dryrun: (\w+)", dry_run["stderr"], re.MULTILINE))
+    assert "cudaMemcpyAsync" in calls
+    assert not [call for call in calls if call == "cudaMemcpy" or "Synchronize" in call]
+    # Our kernels are only compiled there. Their one way to wait is `fetch`, which `nms` alone uses.
+    users = {path.name for path in KERNELS.glob("*.h") if "fetch(" in path.read_text()}
+    assert users == {"loops.h", "nms.h"}
+    assert not any("nms" in used for work, used in dry_run["launched"].items() if "step" in work)

@@ -34,6 +34,7 @@ def add_scene(root, name, labels, tiles=1, split="train", seed=0):
 
 def load(root, **settings):
     plain = {"kind": "dota", "tile_size": 64, "overlap": 0, "flip": 0}
+    plain["train_splits"] = ["train" if (root / "val").exists() else "all"]
     return DotaTiles(root, DotaConfig(**plain | settings))
 
 
@@ -196,7 +197,7 @@ def test_a_cut_that_is_killed_is_done_again(root, cache):
         "import os, sys, pathlib, jdet_ses.data.tiled.tiles as dota\n"
         "import jdet_ses.data.tiled.tile_cache as cache\n"
         "cache.np.savez = lambda *_, **__: os.kill(os.getpid(), 9)\n"
-        "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
+        "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0, train_splits=['all'])\n"
         "dota.DotaTiles(pathlib.Path(sys.argv[1]), config)"
     )
     assert subprocess.run([sys.executable, "-c", script, root]).returncode == -9
@@ -209,7 +210,7 @@ def test_two_processes_share_the_cache(root, cache):
         add_scene(root, name, label(5) + label(70), tiles=2)
     script = (
         "import sys, pathlib, jdet_ses.data.tiled.tiles as dota\n"
-        "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0)\n"
+        "config = dota.DotaConfig(kind='dota', tile_size=64, overlap=0, train_splits=['all'])\n"
         "print(len(dota.DotaTiles(pathlib.Path(sys.argv[1]), config)))"
     )
     command = [sys.executable, "-c", script, root]

@@ -91,18 +91,13 @@ def test_too_little_data_is_all_trained_on(tmp_path):
         read_split(tmp_path, "val")
 
 
-def test_a_named_split_is_never_divided_unasked(tmp_path):
+def test_a_lone_train_split_is_divided_and_a_val_folder_is_not(tmp_path):
     for n in range(10):
         add(tmp_path / "one/train", n)
         add(tmp_path / "two/val", n)
-    assert (
-        len(read_split(tmp_path / "one", "train"))
-        == len(read_split(tmp_path / "two/val", "val"))
-        == 10
-    )
-    with pytest.raises(DataError, match=r"train on .*one/train to have a fifth"):
-        read_split(tmp_path / "one", "val")
-    assert all(sides(tmp_path / "one/train"))
+    assert all(sides(tmp_path / "one")) and all(sides(tmp_path / "one/train"))
+    assert len(read_split(tmp_path / "one", "all")) == 10
+    assert len(read_split(tmp_path / "two/val", "val")) == 10
 
 
 def test_yolo_val_that_repeats_train_is_held_out_instead(tmp_path):

@@ -128,3 +128,10 @@ def test_a_truncated_or_absent_checkpoint_is_named(finished, tmp_path):
     path.write_bytes((finished / "last.safetensors").read_bytes()[:-100])
     with pytest.raises(CheckpointError, match="cut short"):
         jdet_ses.load(path)
+
+
+def test_the_same_scenes_under_another_split_name_are_the_same_run(tiny_dota, finished, tmp_path):
+    shutil.copytree(tiny_dota / "train", tmp_path / "train")
+    with pytest.raises(CheckpointError, match="other data"):  # a fifth is held out
+        train(tmp_path, finished)
+    assert train(tmp_path, finished, "data.train_splits=[all]").run.finished

@@ -1,6 +1,8 @@
 """Builds and starts Jittor's Open MPI and NCCL modules, once Jittor itself is imported."""
 
+import ctypes
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -16,9 +18,22 @@ from jdet_ses.runtime import jt
 from jdet_ses.runtime.placement import placement
 from jdet_ses.runtime.startup import end_compile_workers
 
-# Between these two lines Jittor numbers a machine's ranks, writing past the end of an array. Each
-# of ours sees one GPU, so the defaults are right: local rank 0 of 1.
-_CUT = "    //calculating localRank based on hostname", '    LOGv << "MPI init finished'
+# For each file of Jittor's that is mended: a pattern, and what replaces it.
+_MENDS = {
+    # This numbers a machine's ranks, writing past the end of an array. Each of ours sees one GPU,
+    # so the defaults are right: local rank 0 of 1.
+    "mpi_wrapper.cc": (r'//calculating localRank.*?(?=LOGv << "MPI init finished)', ""),
+    # This starts NCCL as the module loads, where an error aborts, and where NCCL's threads cannot
+    # take the loader's lock.
+    "nccl_wrapper.cc": (
+        r"static nccl_initer nccl_init;",
+        """extern "C" const char* jdet_ses_start_nccl() {
+            static std::string problem;
+            try { static nccl_initer once; } catch (const std::exception& e) { problem = e.what(); }
+            return problem.c_str();
+        }""",
+    ),
+}
 
 
 @cache
@@ -31,7 +46,7 @@ def start_mpi() -> Any:
                 "Several devices need Open MPI, and mpicc was not found. Install it (on Debian: "
                 "apt install libopenmpi-dev openmpi-bin), or load your cluster's module."
             )
-        with _building(use_mpi="1"), patch.object(extern, "jittor_path", str(_mended_sources())):
+        with _building(use_mpi="1"):
             extern.setup_mpi()
     if extern.mpi.world_size() != ranks:
         raise SetupError(
@@ -59,6 +74,10 @@ def start_nccl() -> None:
         patch.object(jt.compile_extern, "inside_mpi", lambda: True),  # or it is not even built
     ):
         jt.compile_extern.setup_nccl()
+    start = ctypes.CDLL(None).jdet_ses_start_nccl
+    start.restype = ctypes.c_char_p
+    if problem := start().decode(errors="replace"):
+        raise SetupError(f"NCCL did not start: {problem}. NCCL_DEBUG=WARN makes it say why.")
 
 
 @contextmanager
@@ -68,7 +87,11 @@ def _building(**variables: str) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
-        with jt.lock.lock_scope(), redirect_stdout(sys.stderr):
+        with (
+            jt.lock.lock_scope(),
+            redirect_stdout(sys.stderr),
+            patch.object(jt.compile_extern, "jittor_path", str(_mended_sources())),
+        ):
             yield
     finally:
         end_compile_workers()
@@ -80,13 +103,14 @@ def _building(**variables: str) -> Iterator[None]:
 
 
 def _mended_sources() -> Path:
-    """A folder that stands in for Jittor's own, with a copy of its MPI module."""
+    """A folder that stands in for Jittor's own, with copies of its MPI and NCCL modules."""
     source, root = Path(jt.compile_extern.jittor_path), Path(jt.flags.cache_path, "mended")
-    for path in sorted(source.glob("extern/mpi/*/*")):
+    for path in [*source.glob("extern/mpi/*/*"), *source.glob("extern/cuda/nccl/*/*")]:
         text, copy = path.read_text(encoding="utf-8"), root / path.relative_to(source)
-        if path.name == "mpi_wrapper.cc":
-            text = text[: text.index(_CUT[0])] + text[text.index(_CUT[1]) :]
-        if not copy.exists():
+        if path.name in _MENDS:
+            text, count = re.subn(*_MENDS[path.name], text, flags=re.DOTALL)
+            assert count == 1, f"{path} is not that of the pinned Jittor"
+        if not copy.exists() or copy.read_text(encoding="utf-8") != text:
             with replacing(copy) as scratch:
                 scratch.write_text(text, encoding="utf-8")
     return root

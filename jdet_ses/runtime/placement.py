@@ -49,5 +49,5 @@ def show_only_own_gpu() -> None:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
         os.environ["CUDA_VISIBLE_DEVICES"] = str(place.local_rank)
-    elif "," in listed:  # a single GPU is one that Slurm has already given to this task
+    elif "," in listed:  # a single GPU may be one that a wrapper has given to this rank
         os.environ["CUDA_VISIBLE_DEVICES"] = "".join(listed.split(",")[place.local_rank :][:1])

@@ -3,7 +3,9 @@
 Every rank must make the same calls in the same order, whatever its data holds.
 """
 
+import os
 import pickle
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,6 +63,12 @@ def join() -> None:
             "most as many ranks on a machine as it has visible GPUs."
         )
     if all(on_gpu):
+        gpus = gather((socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")))
+        if len(set(gpus)) < len(gpus):
+            raise SetupError(
+                "Several ranks on a machine see the same GPU number, which NCCL cannot use. Make "
+                "a GPU visible for each rank; under Slurm, use --gpus-per-node or --gpu-bind=none."
+            )
         start_nccl()
 
 

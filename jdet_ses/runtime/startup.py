@@ -30,6 +30,8 @@ def start() -> Any:
         _import_jittor(cuda.chosen_root())
     jt = sys.modules["jittor"]
     toolchain.set_kernel_flags(jt.flags)
+    if jt.flags.use_cuda:  # with it, every upload would wait for the GPU
+        jt.flags.use_cuda_host_allocator = 0
     log.info("Running on %s.", cuda.gpu_name() if jt.flags.use_cuda else "the CPU")
     return jt
 

@@ -25,7 +25,8 @@ inline cudnnHandle_t handle() {
     return created;
 }
 
-// Descriptors, and the first algorithm of cuDNN's ranking that works within the workspace limit.
+// Descriptors, and the first algorithm of cuDNN's ranking that works within the workspace limit,
+// or else the one that needs least.
 template <class T, class Ranked>
 struct Plan {
     cudnnTensorDescriptor_t x = nullptr, y = nullptr;
@@ -56,14 +57,21 @@ struct Plan {
         Ranked ranking[kCandidates];
         int count = 0;
         check(rank(*this, &count, ranking));
+        auto works = [&](const Ranked& candidate) {
+            if (candidate.status != CUDNN_STATUS_SUCCESS) return false;
+            algorithm = candidate.algo;
+            check(cudnnSetConvolutionMathType(conv, candidate.mathType));
+            return measure(*this, &workspace) == CUDNN_STATUS_SUCCESS;
+        };
+        const Ranked* leanest = nullptr;
+        size_t least = SIZE_MAX;
         for (int i = 0; i < count; i++) {
-            if (ranking[i].status != CUDNN_STATUS_SUCCESS) continue;
-            algorithm = ranking[i].algo;
-            check(cudnnSetConvolutionMathType(conv, ranking[i].mathType));
-            if (measure(*this, &workspace) == CUDNN_STATUS_SUCCESS && workspace <= kMaxWorkspace)
-                return;
+            if (!works(ranking[i])) continue;
+            if (workspace <= kMaxWorkspace) return;
+            if (workspace < least) least = workspace, leanest = ranking + i;
         }
-        throw std::runtime_error("cuDNN has no algorithm for this convolution");
+        if (!leanest || !works(*leanest))
+            throw std::runtime_error("cuDNN has no algorithm for this convolution");
     }
     Plan(const Plan&) = delete;
     ~Plan() {

@@ -7,10 +7,12 @@ model launched, what nvcc said of the planted error, and what NCCL said.
 """
 
 import json
+import os
 import re
 import shutil
 from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from stub_root import stub_root
@@ -52,6 +54,8 @@ def use_everything(jt):
             model = build_model(config.model, 3, precision)
             optimizer = Optimizer(state.trainable(model), config.train, slow=())
             train_step(model, optimizer, [batch, batch], rate=0.1, step=0)
+            with patch.dict(os.environ, DRYRUN_TRACE="1"):  # the stubs print this step's calls
+                train_step(model, optimizer, [batch, batch], rate=0.1, step=1)
             yield f"{config.model.kind} step"
             state.set_training(model, False)
             with jt.no_grad():
