@@ -61,6 +61,47 @@ def test_wrong_layouts_are_refused(root):
             ImageFolders(root, split, CONFIG, augment=False)
 
 
+def files_of(root, split):
+    images = ImageFolders(root, split, CONFIG, augment=False)
+    return {(images.class_of(i), images.path(i).name) for i in range(len(images))}
+
+
+@pytest.mark.parametrize("home", ["", "train/", "Training/"])
+def test_without_a_val_folder_each_class_has_a_share_held_out(tmp_path, home):
+    ships = [f"ship/{n}_jpg.rf.{copy}.png" for n in range(50) for copy in "ab"]
+    names = [*ships, "train/0.png", "train/1.png", "lone/0.png"]
+    make(tmp_path, {home + name: (8, 8) for name in names} | {f"{home}__MACOSX/._ship": ""})
+    train, val = files_of(tmp_path, "train"), files_of(tmp_path, "val")
+    assert len(train | val) == len(train) + len(val) == len(names) and 10 < len(val) < 35
+    assert {name for name, _ in train} == {"lone", "ship", "train"}
+    assert {name for name, _ in val} == {"ship", "train"}
+    assert all((name, file.replace(".a.", ".b.")) in val for name, file in val)
+    assert as_json("inspect", tmp_path)["held_out"]["val"]["images"] == len(val)
+
+
+@pytest.mark.parametrize("val", ["valid", "Validation", "test"])
+def test_val_has_other_names(root, val):
+    (root / "val").rename(root / val)
+    assert len(files_of(root, "train")) == 3 and files_of(root, "val") == {("bee", "1.png")}
+
+
+def test_an_empty_val_folder_keeps_every_image_for_training(root):
+    (root / "val/bee/1.png").unlink()
+    (root / "val/bee").rmdir()
+    assert len(files_of(root, "train")) == 3
+
+
+def test_a_val_folder_given_as_the_root_is_not_divided(root):
+    (root / "train").rename(root / "valid")
+    assert len(files_of(root / "valid", "val")) == 3
+
+
+def test_too_few_images_to_hold_out(tmp_path):
+    make(tmp_path, {"ant/0.png": (8, 8), "bee/0.png": (8, 8)})
+    with pytest.raises(DataError, match="too few images to hold any out"):
+        files_of(tmp_path, "val")
+
+
 SYNSETS = ("n00000001", "n00000002")
 VAL = {"ILSVRC2012_val_00000001": SYNSETS[1], "ILSVRC2012_val_00000002": SYNSETS[0]}
 DEVKIT = "ILSVRC2012_devkit_t12/data"

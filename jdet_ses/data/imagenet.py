@@ -1,6 +1,7 @@
 """Classification data sets: ROOT/<split>/<class>/<image>, or ImageNet as it is distributed."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,16 +10,20 @@ import numpy as np
 
 from jdet_ses.config.data import ImageNetConfig
 from jdet_ses.data.augment import centre_crop, flip, random_resized_crop
-from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folder
+from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folders
+from jdet_ses.data.labels.holdout import divide_class
 from jdet_ses.data.pixels.images import IMAGE_SUFFIXES, image_names, read_image
 from jdet_ses.errors import DataError
 from jdet_ses.structures import Sample
+
+log = logging.getLogger(__name__)
 
 
 class ImageFolders:
     """One split's images: randomly cropped and flipped if `augment`, and centre-cropped if not.
 
     The classes are the sorted folder names, or else `class_names`, to which folders are matched.
+    A data set without a val folder has a share of each class held out.
     """
 
     def __init__(
@@ -30,7 +35,9 @@ class ImageFolders:
         augment: bool,
         class_names: Sequence[str] | None = None,
     ) -> None:
-        self._folder = split_folder(root, split).absolute()
+        found = split_folders(root)
+        divided = found.keys() == {"train"} and split in ("train", "val")
+        self._folder = found.get("train" if divided else split, root / split).absolute()
         self._config = config
         self._augment = augment
         folders = class_folders(self._folder)
@@ -48,15 +55,23 @@ class ImageFolders:
                     f"{len(label_of)} classes ({_first_few(self.class_names)}). "
                     "Rename the folder or remove it."
                 )
-            names = list(map(os.fsencode, flat.get(folder) or image_names(self._folder / folder)))
-            if not names and class_names is None:
+            files = flat.get(folder) or image_names(self._folder / folder)
+            if not files and class_names is None:
                 raise DataError(
                     f"{self._folder / folder}: this class has no images. Put "
                     f"{', '.join(IMAGE_SUFFIXES)} files directly in the folder, or remove it."
                 )
+            names = list(map(os.fsencode, divide_class(files)[split] if divided else files))
             packed.append(b"".join(names))
             lengths.extend(map(len, names))
             counts.append(len(names))
+        if divided:
+            if not any(counts):
+                raise DataError(
+                    f"{root}: has no val folder, and too few images to hold any out. Give a class "
+                    "two or more."
+                )
+            log.info("%s has no val folder: %d of its images are for %s.", root, sum(counts), split)
         if not any(counts):
             raise DataError(f"{self._folder}: every class folder is empty. Put images in them.")
         self._names = b"".join(packed)

@@ -1,4 +1,4 @@
-"""Where ImageNet's images lie as it is distributed, and the classes of its flat val folder."""
+"""Where a classifier's images lie, and the classes of ImageNet's flat val folder."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jdet_ses.data.formats.documents import check_size, read_bytes, read_xml
+from jdet_ses.data.formats.listing import bare_split_word, is_clutter, split_word
 from jdet_ses.data.formats.text_records import text_lines
 from jdet_ses.data.pixels.images import image_names
 from jdet_ses.errors import DataError
@@ -17,10 +18,31 @@ _ANSWERS = "ILSVRC201?_*validation_ground_truth.txt"
 _MOST_META_BYTES = 4 << 20  # It describes under 2,000 synsets, and may be compressed.
 
 
-def split_folder(root: Path, split: str) -> Path:
-    names = (split, f"ILSVRC2012_img_{split}")
-    folders = (root / inner / name for inner in _INNER_FOLDERS for name in names)
-    return next(filter(Path.is_dir, folders), root / split)
+def split_folders(root: Path) -> dict[str, Path]:
+    """The folders of `train` and `val`, as far as there are any. The root itself may be one."""
+    names = class_folders(root) if root.is_dir() else []
+    if _are_classes(root, names):
+        return {"val" if bare_split_word(root.resolve().name) in ("val", "test") else "train": root}
+    named = {bare_split_word(name): root / name for name in reversed(names)}
+    if "test" in named and class_folders(named["test"]):
+        named.setdefault("val", named["test"])
+    found = {}
+    for split in ("train", "val"):
+        spellings = (split, f"ILSVRC2012_img_{split}")
+        folders = (root / inner / name for inner in _INNER_FOLDERS for name in spellings)
+        if folder := next(filter(Path.is_dir, folders), named.get(split)):
+            found[split] = folder
+    return found
+
+
+def _are_classes(root: Path, names: list[str]) -> bool:
+    """Whether these folders are classes, of which one may be the railway's `train`."""
+    splits = [name for name in names if split_word(name)]
+    return (
+        len(names) - len(splits) > 1
+        and not any(class_folders(root / name) for name in splits)
+        and all(image_names(root / name) for name in names)
+    )
 
 
 def class_folders(folder: Path) -> list[str]:
@@ -29,9 +51,10 @@ def class_folders(folder: Path) -> list[str]:
     except OSError as error:
         raise DataError(
             f"{folder}: cannot list this folder: {error.strerror}. A data set in ImageNet's layout "
-            f"has {folder.name}/<class>/<image> under its root, given here as {folder.parent}."
+            f"has {folder.name}/<class>/<image> under its root, given here as {folder.parent}, or "
+            "else only class folders, each with images."
         ) from error
-    return sorted(name for name in names if not name.startswith("."))
+    return sorted(name for name in names if not is_clutter(name))
 
 
 def flat_classes(folder: Path) -> dict[str, list[str]]:

@@ -45,6 +45,11 @@ def listed_path(text: str) -> PurePosixPath:
     return PurePosixPath(text.strip().replace("\\", "/"))
 
 
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or is what macOS adds to a zip."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
 class Listing:
     """`path` is a label file or a folder. Readers add the problems that concern no one image."""
 
@@ -131,7 +136,7 @@ def _files_under(folder: Path, depth: int, above: frozenset[Path]) -> Iterator[P
         log.warning("%s: left out, as it cannot be listed: %s.", folder, error.strerror)
         return
     for name, is_folder in found:
-        if name.startswith(".") or name == "__MACOSX":
+        if is_clutter(name):
             continue
         if not is_folder:
             yield folder / name

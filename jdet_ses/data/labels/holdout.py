@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -51,15 +51,29 @@ def hold_out(images: Sequence[Scene], entries: Sequence[Entry]) -> tuple[list[Sc
         halves = [_by_area(name, group) for name, group in scenes.items()]
         if any(val for _, val in halves):
             return [s for train, _ in halves for s in train], [s for _, val in halves for s in val]
-    held = set()
-    if len(labelled) > 1:
-        # A scene's side depends on its name alone, except that each side must get objects.
-        labelled.sort(key=_draw)
-        held = ({name for name in scenes if _draw(name) < SHARE} | {labelled[0]}) - {labelled[-1]}
+    held = _held(scenes, labelled)
     return (
         [scene for scene, place in parts if place.scene not in held],
         [scene for scene, place in parts if place.scene in held],
     )
+
+
+def divide_class(files: Sequence[str]) -> dict[str, list[str]]:
+    """One class's image files, as `train` and `val`. A lone scene is trained on."""
+    scenes = [place_of(Entry(file.rpartition(".")[0], None, None)).scene for file in files]
+    held = _held(scenes, set(scenes))
+    sides: dict[str, list[str]] = {"train": [], "val": []}
+    for file, scene in zip(files, scenes, strict=True):
+        sides["val" if scene in held else "train"].append(file)
+    return sides
+
+
+def _held(scenes: Iterable[str], labelled: Collection[str]) -> set[str]:
+    """A scene's side depends on its name alone, except that each side gets a labelled one."""
+    if len(labelled) < 2:
+        return set()
+    first, *_, last = sorted(labelled, key=_draw)
+    return ({name for name in scenes if _draw(name) < SHARE} | {first}) - {last}
 
 
 def _draw(name: str) -> float:

@@ -12,10 +12,10 @@ import numpy as np
 from jdet_ses.data.formats.dota_labels import classes_of
 from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
 from jdet_ses.data.formats.listing import split_word
-from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folder
+from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_folders
 from jdet_ses.data.labels import label_checks
 from jdet_ses.data.labels.catalog import Catalog, find_labels, with_images
-from jdet_ses.data.labels.holdout import hold_out
+from jdet_ses.data.labels.holdout import divide_class, hold_out
 from jdet_ses.data.labels.set_checks import other_formats, shared_scenes
 from jdet_ses.data.labels.splits import needs_holdout
 from jdet_ses.data.pixels.images import image_names
@@ -95,12 +95,12 @@ class Inspection:
 
 def inspect_path(path: Path) -> Inspection:
     """Read every label under `path`, and the header of every image that has labels."""
-    folders = _classifier_splits(path) if path.is_dir() else {}
+    folders = _classifier_splits(path)
     # ImageNet itself is known by its synsets, which spares a search of a million files for labels.
     if any(re.fullmatch(r"n\d{8}", name) for f in folders.values() for name in class_folders(f)):
         return _inspect_classes(folders)
     catalog = find_labels(path)
-    if folders and not catalog.entries and folders != {path.resolve().name: path}:
+    if folders and not catalog.entries:
         return _inspect_classes(folders)
     return _inspect_labels(with_images(catalog))
 
@@ -195,25 +195,29 @@ def _untrained(splits: dict[str, SplitSummary], path: Path) -> list[Problem]:
 
 
 def _classifier_splits(path: Path) -> dict[str, Path]:
-    """The splits that could be a classifier's, or else the folder itself as one."""
-    folders = {split: split_folder(path, split) for split in ("train", "val")}
-    folders = {split: folder for split, folder in folders.items() if folder.is_dir()}
-    if any(set(class_folders(folder)) - {"images", "labelTxt"} for folder in folders.values()):
-        return folders
-    return {path.resolve().name: path}
+    """The splits, if they could be a classifier's."""
+    folders = split_folders(path)
+    names = {name for folder in folders.values() for name in class_folders(folder)}
+    return folders if names - {"images", "labelTxt"} else {}
 
 
 def _inspect_classes(folders: dict[str, Path]) -> Inspection:
     splits, totals = {}, Counter[str]()
+    sides: dict[str, dict[str, int]] = defaultdict(dict)
     for split, folder in folders.items():
-        classes = {name: len(image_names(folder / name)) for name in class_folders(folder)}
+        classes = {}
+        for name in class_folders(folder):
+            classes[name] = len(files := image_names(folder / name))
+            for side, part in divide_class(files).items() if "val" not in folders else ():
+                sides[side][name] = len(part)
         flat = {"": image_names(folder)} if classes else flat_classes(folder)
         loose = flat.pop("", [])
         classes |= {name: len(images) for name, images in flat.items()}
         images = sum(classes.values()) + len(loose)
         splits[split] = SplitSummary(images, classes, images_without_labels=loose)
         totals.update(classes)
-    return Inspection("imagenet", splits, dict(sorted(totals.items())))
+    held_out = {side: SplitSummary(sum(part.values()), part) for side, part in sides.items()}
+    return Inspection("imagenet", splits, dict(sorted(totals.items())), held_out=held_out)
 
 
 def _spread(values: np.ndarray) -> dict[str, float]:
