@@ -8,7 +8,18 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from label_files import WRITERS, coco_file, corners, cvat_file, dota, hrsc, make, rolabelimg, write
+from label_files import (
+    WRITERS,
+    coco_file,
+    corners,
+    cvat_file,
+    dota,
+    hrsc,
+    make,
+    rolabelimg,
+    write,
+    yolo,
+)
 
 from jdet_ses.data.formats.shapes import enclosing_quad, mask_outline
 from jdet_ses.data.labels.conversion import convert_labels
@@ -316,3 +327,51 @@ def test_two_tools_agree_about_one_real_ship(real_data):
         for objects in read_annotations(real_data / "formats" / path).values()
     ]
     assert shapely.intersection(*ships).area / shapely.union(*ships).area > 0.85
+
+
+def test_cocos_captions_are_passed_over(tmp_path):
+    instances = coco_file([{"bbox": [1, 2, 30, 40]}])
+    captions = {"images": instances["images"], "annotations": [{"image_id": 7, "caption": "A"}]}
+    files = {"instances_val2017.json": instances, "captions_val2017.json": captions}
+    assert read_annotations(make(tmp_path, files))["a"].names == ("ship",)
+
+
+def test_cvats_yolo_export_names_its_subsets(tmp_path):
+    files = {"data.yaml": "Train: Train.txt\nValidation: Validation.txt\nnames: [ship]\n"}
+    for subset, name in (("Train", "a"), ("Validation", "b")):
+        files[f"{subset}.txt"] = f"data/images/{subset}/{name}.png\n"
+        files[f"images/{subset}/{name}.png"] = IMAGE
+        files[f"labels/{subset}/{name}.txt"] = yolo(SHIP)["labels/a.txt"]
+    assert split_names(make(tmp_path, files), "train", "val") == [["a"], ["b"]]
+
+
+def test_cvats_subsets_may_share_names_and_one_in_no_split_is_reported(tmp_path, caplog):
+    subsets = ("Train", "north", "south", "default")
+    images = "".join(f'<image name="a.png" subset="{subset}"/>' for subset in subsets)
+    files = {f"images/{subset}/a.png": IMAGE for subset in subsets}
+    root = make(
+        tmp_path / "in", files | {"annotations.xml": f"<annotations>{images}</annotations>"}
+    )
+    assert sorted(scene.image.parent.name for scene in read_split(root, "all")) == sorted(subsets)
+    assert len(read_split(root, "train")) == 1 and "default/a.png is used only with" in caplog.text
+    assert list(inspect_path(root).as_json()["problems"]) == ["in no split"]
+    convert_labels(root, tmp_path)
+    assert {file.stem for file in tmp_path.glob("labelTxt/*")} == {
+        "a",
+        "Train-a",
+        "north-a",
+        "south-a",
+    }
+
+
+def test_hrscs_second_copy_of_an_image_is_not_unlabelled(tmp_path):
+    files = {"ImageSets/train.txt": "a", "ImageSets/val.txt": "b"}
+    for folder, name in itertools.product(("FullDataSet", "Train"), "ab"):
+        files[f"{folder}/AllImages/{name}.bmp"] = IMAGE
+        files[f"{folder}/Annotations/{name}.xml"] = hrsc(SHIP)["a.xml"]
+    assert inspect_path(make(tmp_path, files)).as_json()["images"] == 2
+
+
+def test_a_folder_round_the_data_set_gets_the_path_to_give(tmp_path):
+    with pytest.raises(DataError, match=r"Give .*ships as the data"):
+        read_split(write(tmp_path / "ships", dota, SHIP).parent, "train")

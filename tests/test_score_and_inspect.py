@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from click.testing import CliRunner
+from commands import as_json
 from label_files import WRITERS, corners, make, write
 
 from jdet_ses.cli import main
@@ -214,3 +215,15 @@ def test_inspect_counts_the_real_scenes(invoke, real_data):
     splits = json.loads(invoke("inspect", real_data / "dota", "--json").stdout)["splits"]
     counts = {name: (split["images"], split["objects"]) for name, split in splits.items()}
     assert counts == {"train": (263, 20163), "val": (72, 6316)}
+
+
+def test_a_class_without_val_labels_is_spelt_as_in_training(tmp_path):
+    box = "0 0 9 0 9 5 0 5"
+    files = {
+        "data/train/labelTxt/a.txt": f"{box} big ship\n{box} a/b\n",
+        "data/val/labelTxt/b.txt": f"{box} plane\n",
+        **{f"found/Task1_{name}.txt": f"b 1 {box}\n" for name in ("big-ship", "a-b", "plane")},
+    }
+    make(tmp_path, files)
+    result = as_json("score", tmp_path / "found", "--labels", tmp_path / "data")
+    assert list(result["ap"]) == ["plane", "a/b", "big ship"]

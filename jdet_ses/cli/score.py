@@ -33,12 +33,12 @@ def score(
     11-point AP50 come AP75, AP50:95 and the all-point (area) AP50.
     """
     from jdet_ses.data.detections.detection_files import read_detections
-    from jdet_ses.data.labels.splits import read_annotations
+    from jdet_ses.data.labels.splits import read_annotations, respelt
     from jdet_ses.metrics.detection import score_pairing
     from jdet_ses.metrics.pairing import pair_up
 
     truth = read_annotations(labels)
-    pairing = pair_up(read_detections(detections), truth)
+    pairing = pair_up(respelt(read_detections(detections), truth, labels), truth)
     result, page = score_pairing(pairing), None
     if out:
         from jdet_ses.reports.close_ups import sources_near

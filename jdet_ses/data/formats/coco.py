@@ -14,7 +14,7 @@ from jdet_ses.data.formats.shapes import box_between, mask_outline, numbers, pai
 from jdet_ses.errors import DataError
 
 _KEYS = (b'"categories"', b'"category_id"', b'"file_name"')
-_OTHER_TASKS = ("person_keypoints", "panoptic", "stuff", "image_info", "test_info")
+_OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info", "test_info")
 
 Json = dict[str, Any]
 

@@ -4,12 +4,11 @@ A line is a class index, then four corners, a polygon, or an upright box's centr
 shares of the image's width and height.
 """
 
-import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,20 +18,18 @@ from jdet_ses.data.formats.entries import Entry, Labels
 from jdet_ses.data.formats.listing import Listing, listed_path
 from jdet_ses.data.formats.shapes import turned_box
 from jdet_ses.data.formats.text_records import finite_numbers, folded, scan_records, text_lines
-from jdet_ses.errors import ConfigError, DataError
+from jdet_ses.data.formats.yolo_yaml import Names, lists_classes, names_near, read_description
+from jdet_ses.errors import DataError
 
-_CLASSES_KEY = re.compile(rb"""(?m)(^|[{,\xbf\xfe\r])\s*["']?(names|nc)["']?\s*:""")
 _LINE = re.compile(rb"(?m)^\W{0,3}\d+([ \t,;]+-?[01](\.\d*)?(e-?\d+)?){4,}[ \t\r]*$")
-_NULL = ("", "~", "null")
-
-Names = dict[int, str] | None
 
 
 def find(listing: Listing) -> list[Entry]:
-    files = [f for f in listing.files(".yaml", ".yml") if _CLASSES_KEY.search(glimpse(f))]
+    files = [f for f in listing.files(".yaml", ".yml") if lists_classes(f)]
     if not listing.is_folder:
         files = listing.files(".yaml", ".yml")
-    files = [file for file in files if len(file.parts) == min(len(f.parts) for f in files)]
+    depth = min((len(file.parts) for file in files), default=0)
+    files = [file for file in files if len(file.parts) == depth]
     if len(files) > 1:
         raise DataError(
             f"{listing.path}: both {files[0].name} and {files[1].name} describe a YOLO data set. "
@@ -42,20 +39,7 @@ def find(listing: Listing) -> list[Entry]:
 
 
 def _described(file: Path) -> list[Entry]:
-    """Only `path`, the splits and the classes are read. `download` never is."""
-    settings = _settings(file)
-    names = _names(settings, file)
-    sources = {
-        split: [_located(str(text), settings, file) for text in _as_list(settings.get(key))]
-        for split, key in (("train", "train"), ("val", "val"), ("val", "valid"), ("test", "test"))
-        if _as_list(settings.get(key))
-    }
-    if not sources:
-        raise DataError(f"{file}: names no train or val images. Add `train: images/train`.")
-    # Ultralytics insists on a val key, so people without such a split repeat the training images.
-    sources = {
-        s: paths for s, paths in sources.items() if s == "train" or paths != sources.get("train")
-    }
+    names, sources = read_description(file)
     entries: list[Entry] = []
     for split, paths in sources.items():
         for path in paths:
@@ -104,84 +88,25 @@ def _entries(source: Path, split: str, names: Names) -> Iterator[Entry]:
 
 def _undescribed(listing: Listing) -> list[Entry]:
     """Label files without a YAML file under the path. Their classes may be named above it."""
-    files = [file for file in listing.files(".txt") if not NOT_LABELS.fullmatch(file.stem)]
-    folders = set()
-    for file in files:
-        if file.parent not in folders and _LINE.search(glimpse(file)[:2048]):
-            folders.add(file.parent)
+    files = defaultdict(list)
+    for file in listing.files(".txt"):
+        if not NOT_LABELS.fullmatch(file.stem):
+            files[file.parent].append(file)
+    folders = [f for f in files if any(_LINE.search(glimpse(file)[:2048]) for file in files[f])]
     if not folders:
         return []
     images = {(image.parent.resolve(), folded(image.stem)): image for image in listing.images}
     entries = []
     for folder in sorted(folders):
-        names = _names_near(folder.resolve())
+        names = names_near(folder.resolve())
         homes = _swapped(folder.resolve(), "labels", "images").resolve(), folder.resolve()
-        for file in (file for file in files if file.parent == folder):
+        for file in files[folder]:
             image = next(filter(None, (images.get((h, folded(file.stem))) for h in homes)), None)
             read = partial(_read, file, image, names)
             entries.append(
                 Entry(file.stem, file, read, listing.split_of(file), image, home=homes[0])
             )
     return entries
-
-
-def _names_near(folder: Path) -> Names:
-    for above in (folder, *folder.parents[:2]):
-        for file in sorted(above.glob("*.y*ml")):
-            if _CLASSES_KEY.search(glimpse(file)):
-                return _names(_settings(file), file)
-        if (file := above / "classes.txt").is_file():
-            lines = text_lines(read_bytes(file), str(file))
-            return dict(enumerate(filter(str.strip, lines)))
-    return None
-
-
-def _settings(file: Path) -> dict[str, Any]:
-    from jdet_ses.config.yaml_files import read_yaml
-
-    try:
-        settings = read_yaml(file, as_text=True)
-    except ConfigError as error:
-        raise DataError(str(error)) from error
-    if not isinstance(settings, dict):
-        raise DataError(f"{file}: expected a YOLO data set's keys, such as `train` and `names`.")
-    return {str(key).lower(): value for key, value in settings.items()}
-
-
-def _names(settings: dict[str, Any], file: Path) -> Names:
-    names = settings.get("names")
-    if isinstance(names, list):
-        return dict(enumerate(names))
-    if isinstance(names, dict) and all(re.fullmatch(r"[0-9]{1,9}", str(key)) for key in names):
-        return {int(index): name for index, name in names.items()}
-    if names is None and "nc" in settings:
-        return None
-    raise DataError(
-        f"{file}: `names` must list the classes, or map each index to one, as in `0: plane`."
-    )
-
-
-def _as_list(value: Any) -> list[Any]:
-    return [
-        item
-        for item in (value if isinstance(value, list) else [value])
-        if item and item not in _NULL
-    ]
-
-
-def _located(text: str, settings: dict[str, Any], file: Path) -> Path:
-    """`path` is often another machine's, and Roboflow puts a stray ../ before each split."""
-    root, split = listed_path(str(settings.get("path") or ".")), listed_path(text)
-    bases = file.parent / root, file.parent, file.parent / root.name
-    tails = [Path(*split.parts[start:]) for start in range(1, len(split.parts) - 1)]
-    tries = [base / split for base in bases]
-    if split.parts[:1] == ("..",):
-        tries.insert(0, file.parent.joinpath(*split.parts[1:]))
-    elif split.is_absolute() or ":" in text:
-        tries += [file.parent / tail for tail in tails]
-    found = next((path for path in tries if path.exists()), file.parent / split)
-    # Spelt as the data set's other files are. Links stay, since labels lie beside the link.
-    return Path(os.path.normpath(file.parent / os.path.relpath(found, file.parent)))
 
 
 def _listed_image(source: Path, line: str) -> Path:

@@ -54,7 +54,11 @@ def with_images(catalog: Catalog) -> Catalog:
         entries = [
             e if e.image else replace(e, image=_image(e, stems, known, listing)) for e in entries
         ]
-    if not (entries := entries + _unlabelled(entries, listing)):
+    unlabelled = _unlabelled(entries, listing)
+    if catalog.format == "hrsc":  # It has each image twice.
+        names = {entry.name for entry in entries}
+        unlabelled = [entry for entry in unlabelled if entry.name not in names]
+    if not (entries := entries + unlabelled):
         raise no_labels(listing.path)
     return replace(catalog, entries=entries)
 
@@ -135,12 +139,12 @@ def _image(
         images = [image for image in images if listing.split_of(image) in (own, None, "trainval")]
     if len(images) < 2:
         return next(iter(images), None)
-    folders = Counter(entry.file.parent.parts + listed.parent.parts)
+    folders = Counter((*entry.file.parent.parts, *listed.parent.parts, entry.split or "default"))
 
     def likeness(image: Path) -> tuple[int, ...]:
         return (
             bool(entry.home and image.parent == entry.home / "images"),
-            bool(split and listing.split_of(image) == split),
+            listing.split_of(image) == split,
             (Counter(image.parent.parts) & folders).total(),
             image.parent == (entry.file or image).parent,
             "image" in image.parent.name.lower(),

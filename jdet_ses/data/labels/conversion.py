@@ -52,7 +52,7 @@ def _by_file_name(entries: list[Entry]) -> dict[str, Entry]:
     named: dict[str, Entry] = {}
     for group in splits.values():
         for entry in group.values():
-            name = f"{entry.split}-{entry.name}" if len(group) > 1 else entry.name
+            name = f"{entry.split}-{entry.name}" if len(group) > 1 and entry.split else entry.name
             plain = is_plain(name) and "/" not in name and name[:1] not in ("", ".")
             if not plain or len(os.fsencode(name)) > _LONGEST_NAME or name in named:
                 raise DataError(

@@ -16,7 +16,7 @@ from jdet_ses.data.imagenet_layout import class_folders, flat_classes, split_fol
 from jdet_ses.data.labels import label_checks
 from jdet_ses.data.labels.catalog import Catalog, find_labels, with_images
 from jdet_ses.data.labels.holdout import divide_class, hold_out
-from jdet_ses.data.labels.set_checks import other_formats, shared_scenes
+from jdet_ses.data.labels.set_checks import other_formats, shared_scenes, unsplit
 from jdet_ses.data.labels.splits import needs_holdout
 from jdet_ses.data.pixels.images import image_names
 from jdet_ses.data.pixels.raster_files import raster_info
@@ -108,6 +108,7 @@ def inspect_path(path: Path) -> Inspection:
 def _inspect_labels(catalog: Catalog) -> Inspection:
     listing = catalog.listing
     problems = [*listing.problems, *other_formats(catalog), *shared_scenes(catalog.entries)]
+    problems += unsplit(catalog.entries)
     splits: dict[str, list[tuple[Entry, Annotations]]] = defaultdict(list)
     scenes = []
     for entry in catalog.entries:
@@ -130,7 +131,7 @@ def _inspect_labels(catalog: Catalog) -> Inspection:
     pictured = listing.is_folder and any(
         entry.image and entry.image.is_relative_to(listing.folder) for entry in catalog.entries
     )
-    unsplit = "(no split)" if len(splits) > 1 else listing.path.resolve().name
+    nameless = "(no split)" if len(splits) > 1 else listing.path.resolve().name
     labelled = {
         f"{name}/{entry.name}".lstrip("/"): objects
         for name, split in splits.items()
@@ -142,7 +143,7 @@ def _inspect_labels(catalog: Catalog) -> Inspection:
         problems.append(Problem(BAD_LABEL, f"{listing.path}: {error}"))
         names = tuple(sorted({name for found in labelled.values() for name in found.names}))
     summaries = {
-        name or unsplit: _summary(splits[name], names, pictured) for name in sorted(splits)
+        name or nameless: _summary(splits[name], names, pictured) for name in sorted(splits)
     }
     held_out = {}
     if needs_holdout(catalog) and scenes:

@@ -41,6 +41,18 @@ def _mere_namesakes(a: Entry, b: Entry) -> bool:
     )
 
 
+def unsplit(entries: Sequence[Entry]) -> list[Problem]:
+    """Labelled images that are in no split, where others are in a training one."""
+    labelled = [entry for entry in entries if entry.read]
+    if not any(split_word(entry.split or "") == "train" for entry in labelled):
+        return []
+    return [
+        Problem("in no split", f"{e.image or e.file} is used only with data.train_splits=[all].")
+        for e in labelled
+        if not e.split
+    ]
+
+
 def other_formats(catalog: Catalog) -> list[Problem]:
     """Files in a second format are not read, which matters if they label other images."""
     labelled = {entry.stem or entry.name for entry in catalog.entries if entry.read}

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from jdet_ses.data.formats.dota_labels import class_key, classes_of
 from jdet_ses.data.formats.entries import Entry, Problem
 from jdet_ses.data.formats.listing import bare_split_word, split_word
 from jdet_ses.data.labels import label_checks
 from jdet_ses.data.labels.catalog import Catalog, find_labels, no_labels, with_images
 from jdet_ses.data.labels.holdout import LEAST_SIDE, hold_out
+from jdet_ses.data.labels.set_checks import unsplit
 from jdet_ses.data.pixels.raster_files import raster_info
 from jdet_ses.errors import DataError
-from jdet_ses.structures import Annotations, Scene
+from jdet_ses.structures import Annotations, ClassDetections, Scene
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,10 @@ def read_split(root: Path, split: str) -> list[Scene]:
     """The scenes of one split, in order of name. At most the images' headers are read."""
     catalog = with_images(find_labels(root))
     if (side := split_word(split)) not in ("train", "val") or not needs_holdout(catalog):
-        return _scenes(_entries_of(catalog, split), catalog)
+        entries = _entries_of(catalog, split)
+        if side == "train" and entries[0].split:
+            catalog.listing.problems += unsplit(catalog.entries)
+        return _scenes(entries, catalog)
     entries = _pooled(entry for entry in catalog.entries if _word(entry) in _HEAP)
     train, val = hold_out(_scenes(entries, catalog), entries)
     if val:
@@ -61,6 +66,21 @@ def read_annotations(path: Path) -> dict[str, Annotations]:
     return {name: found.annotations for name, found in labels.items()}
 
 
+def respelt(
+    detections: dict[str, ClassDetections], truth: dict[str, Annotations], path: Path
+) -> dict[str, ClassDetections]:
+    """Undo the hyphens of Task1 files' names, for classes that only other splits label."""
+    scored = set(map(class_key, classes_of(truth)))
+    if not any("-" in name and class_key(name) not in scored for name in detections):
+        return detections
+    entries = find_labels(path).entries
+    if len({entry.split for entry in entries}) == 1:
+        return detections
+    names = {name for entry in entries for name in entry.labels().names}
+    spellings = {class_key(name): name for name in sorted(names)}
+    return {spellings.get(class_key(name), name): found for name, found in detections.items()}
+
+
 def needs_holdout(catalog: Catalog) -> bool:
     """Whether all the labels are in one heap."""
     labelled = [entry for entry in catalog.entries if entry.read]
@@ -92,6 +112,8 @@ def _entries_of(catalog: Catalog, split: str) -> list[Entry]:
             return [entry for entry in entries if entry.split in names and entry.name not in held]
     names = {entry.split for entry in entries if entry.split}
     remedy = "Choose among them with data.train_splits and data.val_split; `all` is every image."
+    if len(names) == 1 and not split_word(name := str(*names)) and (root / name).is_dir():
+        remedy = f"Give {root / name} as the data, and a share of it is held out."
     raise DataError(
         f"{root / split if root.is_dir() else f'{root}: {split}'}: no such folder or split. The "
         f"data set has {', '.join(sorted(map(str, names))) or 'no splits'}. {remedy}"
