@@ -375,3 +375,23 @@ def test_hrscs_second_copy_of_an_image_is_not_unlabelled(tmp_path):
 def test_a_folder_round_the_data_set_gets_the_path_to_give(tmp_path):
     with pytest.raises(DataError, match=r"Give .*ships as the data"):
         read_split(write(tmp_path / "ships", dota, SHIP).parent, "train")
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_many_folders_may_each_hold_the_same_name(tmp_path, listed):
+    names = [f"flight{number}" for number in range(20)]
+    if listed:
+        files = {f"images/{name}/a.png": IMAGE for name in names}
+        files["instances.json"] = coco_file([], images=[f"{name}/a.png" for name in names])
+    else:
+        files = {f"{name}/images/a.png": IMAGE for name in names}
+        files |= {f"{name}/labels/a.xml": rolabelimg(SHIP)["a.xml"] for name in names}
+    scenes = read_split(make(tmp_path, files), "all")
+    assert len(scenes) == 20 and all(s.name.split("-")[0] in s.image.parts for s in scenes)
+
+
+def test_a_yolo_yaml_does_not_hide_labels_of_another_format(tmp_path):
+    root = make(write(tmp_path, rolabelimg, SHIP), {"data.yaml": yolo(SHIP)["data.yaml"]})
+    assert inspect_path(root).classes == {"ship": 1}
+    with pytest.raises(DataError, match="no YOLO label files"):
+        inspect_path(root / "data.yaml")

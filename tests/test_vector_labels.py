@@ -167,3 +167,12 @@ def test_a_view_is_not_run(tmp_path):
         )
     with pytest.raises(DataError, match="'seen' is an SQL view"):
         read_split(tmp_path, "all")
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".shp"])
+def test_a_path_may_hold_an_exclamation_mark(tmp_path, suffix):
+    write_raster(tmp_path / "plain/port.tif")
+    write_layer(tmp_path / f"plain/ships{suffix}", list(map(on_map, BOXES)), label=["é"] * 10)
+    (scene,) = read_split((tmp_path / "plain").rename(tmp_path / "done!"), "all")
+    assert scene.annotations.names == ("é",) * 10
+    assert_boxes(scene, BOXES)

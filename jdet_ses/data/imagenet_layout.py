@@ -41,7 +41,7 @@ def _are_classes(root: Path, names: list[str]) -> bool:
     return (
         len(names) - len(splits) > 1
         and not any(class_folders(root / name) for name in splits)
-        and all(image_names(root / name) for name in names)
+        and all(os.access(root / name, os.R_OK) and image_names(root / name) for name in names)
     )
 
 

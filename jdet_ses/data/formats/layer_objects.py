@@ -31,11 +31,12 @@ class Objects:
 
 def without_detections(layers: list[Layer], problems: list[Problem]) -> list[Layer]:
     """Detections saved beside the labels are not labels, though they are if nothing else is."""
-    drawn = [layer for layer in layers if "score" not in layer.columns] or layers
+    if not (drawn := [layer for layer in layers if "score" not in layer.columns]):
+        return layers
     problems += [
         Problem("layer of detections", f"{layer}: has a `score` attribute, so it is left out.")
         for layer in layers
-        if layer not in drawn
+        if "score" in layer.columns
     ]
     return drawn
 

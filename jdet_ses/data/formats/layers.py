@@ -6,9 +6,11 @@ files that begin as they should. It follows a GeoJSON's linked CRS too, so JSON 
 
 import re
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from jdet_ses.data.formats.documents import MAX_JSON_BYTES, check_size, objects_
 from jdet_ses.errors import DataError
 
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _LONGITUDE_LATITUDE = "OGC:CRS84"
 
 
@@ -41,8 +44,6 @@ class Layer:
 def read_layers(file: Path) -> list[Layer]:
     if file.suffix.lower() not in _SIGNATURES:
         return [_geojson(file)]
-    import pyogrio
-
     check_size(file, MAX_JSON_BYTES)
     with file.open("rb") as opened:
         if not opened.read(16).startswith(_SIGNATURES[file.suffix.lower()]):
@@ -50,22 +51,41 @@ def read_layers(file: Path) -> list[Layer]:
     try:
         if file.suffix.lower() == ".gpkg":
             _refuse_views(file)
-        layers = []
-        for name, kind in pyogrio.list_layers(file.absolute()):
-            if kind is not None:
-                meta, _, shapes, values = pyogrio.raw.read(file.absolute(), layer=name)
-                columns = {
-                    str(key): dict(enumerate(column.tolist()))
-                    for key, column in zip(meta["fields"], values, strict=True)
-                }
-                shapes = shapely.from_wkb(shapes, on_invalid="ignore")
-                layers.append(Layer(file, name, meta["crs"], shapes, columns))
+        with TemporaryDirectory() as folder:
+            return list(_gdal_layers(file, _plain_link(file, Path(folder))))
     except (RuntimeError, UnicodeError, sqlite3.Error) as error:
         raise DataError(
             f"{file}: cannot read this layer: {error}. Export it again, and keep a Shapefile's "
             ".shx, .dbf and .prj beside it."
         ) from error
-    return layers
+
+
+def _plain_link(file: Path, folder: Path) -> Path:
+    """pyogrio takes a path for a URL, and would open only what follows a "!" in it."""
+    link = folder / f"layer{file.suffix.lower()}"
+    link.symlink_to(file.absolute())
+    for suffix in _SHAPEFILE_PARTS if link.suffix == ".shp" else ():
+        if part := next(
+            filter(Path.is_file, map(file.with_suffix, (suffix, suffix.upper()))), None
+        ):
+            link.with_suffix(suffix).symlink_to(part.absolute())
+    return link
+
+
+def _gdal_layers(file: Path, link: Path) -> Iterator[Layer]:
+    import pyogrio
+
+    for name, kind in pyogrio.list_layers(link):
+        if kind is not None:
+            meta, _, shapes, values = pyogrio.raw.read(link, layer=name)
+            columns = {
+                str(key): dict(enumerate(column.tolist()))
+                for key, column in zip(meta["fields"], values, strict=True)
+            }
+            shapes = shapely.from_wkb(shapes, on_invalid="ignore")
+            yield Layer(
+                file, file.stem if link.suffix == ".shp" else name, meta["crs"], shapes, columns
+            )
 
 
 def _refuse_views(file: Path) -> None:

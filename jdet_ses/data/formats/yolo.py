@@ -35,7 +35,17 @@ def find(listing: Listing) -> list[Entry]:
             f"{listing.path}: both {files[0].name} and {files[1].name} describe a YOLO data set. "
             "Give the one to use."
         )
-    return _described(files[0]) if files else _undescribed(listing)
+    if not files:
+        return _undescribed(listing)
+    entries = _described(files[0])
+    if any(entry.read for entry in entries):
+        return entries
+    if listing.is_folder:
+        return []
+    raise DataError(
+        f"{files[0]}: its images have no YOLO label files. Put those in `labels` beside `images`. "
+        f"For labels of another format, such as Roboflow's labelTxt, give {files[0].parent}."
+    )
 
 
 def _described(file: Path) -> list[Entry]:

@@ -1,15 +1,15 @@
 """A data set at any path: its format, and each image with its labels and its split."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
 from jdet_ses.data.formats.documents import read_json, read_xml
 from jdet_ses.data.formats.entries import BAD_LABEL, Entry, Problem
-from jdet_ses.data.formats.listing import Listing, bare_split_word, listed_path, split_word
+from jdet_ses.data.formats.listing import Listing, bare_split_word, listed_path
 from jdet_ses.data.formats.table import FORMATS
-from jdet_ses.data.formats.text_records import folded
+from jdet_ses.data.labels.image_index import ImageIndex
 from jdet_ses.data.labels.label_checks import report
 from jdet_ses.errors import DataError
 
@@ -47,13 +47,8 @@ def with_images(catalog: Catalog) -> Catalog:
     listing = catalog.listing
     entries = catalog.entries
     if not all(entry.image for entry in entries):
-        stems = defaultdict(list)
-        for image in listing.images:
-            stems[folded(image.stem)].append(image)
-        known = set(listing.images)
-        entries = [
-            e if e.image else replace(e, image=_image(e, stems, known, listing)) for e in entries
-        ]
+        index = ImageIndex(listing)
+        entries = [e if e.image else replace(e, image=index.image_of(e)) for e in entries]
     unlabelled = _unlabelled(entries, listing)
     if catalog.format == "hrsc":  # It has each image twice.
         names = {entry.name for entry in entries}
@@ -119,46 +114,6 @@ def _twice(entry: Entry, other: Entry) -> Problem:
         f"{entry.file}: labels the image {entry.name!r}, and so does {other.file}. Remove one, or "
         "give the file or folder to use.",
     )
-
-
-def _image(
-    entry: Entry, stems: dict[str, list[Path]], known: set[Path], listing: Listing
-) -> Path | None:
-    """The image of that stem whose path is most like the label's. Only listed files can be it."""
-    assert entry.file
-    listed, stem = listed_path(entry.listed_as or ""), entry.stem or entry.name
-    if entry.listed_as and (image := entry.file.parent / listed) in known:
-        return image
-    split = split_word(entry.split or "")
-    images = stems.get(folded(stem), [])
-    if entry.home:
-        images = [
-            image for image in images if image.parts[: len(entry.home.parts)] == entry.home.parts
-        ]
-    elif not entry.listed_as and (own := listing.split_of(entry.file)):
-        images = [image for image in images if listing.split_of(image) in (own, None, "trainval")]
-    if len(images) < 2:
-        return next(iter(images), None)
-    folders = Counter((*entry.file.parent.parts, *listed.parent.parts, entry.split or "default"))
-
-    def likeness(image: Path) -> tuple[int, ...]:
-        return (
-            bool(entry.home and image.parent == entry.home / "images"),
-            listing.split_of(image) == split,
-            (Counter(image.parent.parts) & folders).total(),
-            image.parent == (entry.file or image).parent,
-            "image" in image.parent.name.lower(),
-            -len(image.parts),
-            image.name == listed.name,
-            image.stem == stem,
-        )
-
-    best, second = sorted(images, key=likeness, reverse=True)[:2]
-    # A folder of masks may repeat each name, but then it differs in one of the above.
-    if likeness(best) == likeness(second):
-        message = f"{entry.file}: could label either {best} or {second}. Rename or remove one."
-        listing.problems.append(Problem(BAD_LABEL, message))
-    return best
 
 
 def _unlabelled(entries: list[Entry], listing: Listing) -> list[Entry]:
