@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from commands import as_json
+from commands import as_json, mistake
 from label_files import make
 from scipy.io import savemat
 
@@ -94,6 +94,10 @@ def test_an_empty_val_folder_keeps_every_image_for_training(root):
 def test_a_val_folder_given_as_the_root_is_not_divided(root):
     (root / "train").rename(root / "valid")
     assert len(files_of(root / "valid", "val")) == 3
+
+
+def test_a_classifier_has_no_contact_sheet(root):
+    assert "no boxes to draw" in mistake("inspect", root, "--out", root / "sheet.png")
 
 
 def test_too_few_images_to_hold_out(tmp_path):

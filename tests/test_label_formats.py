@@ -395,3 +395,10 @@ def test_a_yolo_yaml_does_not_hide_labels_of_another_format(tmp_path):
     assert inspect_path(root).classes == {"ship": 1}
     with pytest.raises(DataError, match="no YOLO label files"):
         inspect_path(root / "data.yaml")
+
+
+@pytest.mark.parametrize("writer", [dota, yolo])
+def test_label_files_may_begin_like_a_data_sets_notes(tmp_path, writer):
+    names, text = ["license_plate_01", "task1_0"], next(iter(writer(SHIP).values()))
+    files = {f"{name}.txt": text for name in names} | {f"{name}.png": IMAGE for name in names}
+    assert split_names(make(tmp_path, files | {"LICENSE.txt": "CC BY 4.0"}), "all") == [names]

@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import shapely
+from scores import score_detections
 
 from jdet_ses.data.detections.detection_files import read_detections
 from jdet_ses.data.formats.dota_labels import label_files, read_labels
@@ -11,7 +12,6 @@ from jdet_ses.errors import DataError
 from jdet_ses.geometry.boxes import boxes_to_polygons
 from jdet_ses.metrics import matching
 from jdet_ses.metrics.classification import outcomes_of
-from jdet_ses.metrics.detection import score_detections
 from jdet_ses.metrics.overlap import paired_iou
 from jdet_ses.structures import Annotations, ClassDetections
 

@@ -10,11 +10,11 @@ import pytest
 import rasterio
 from commands import as_json, invoke, mistake
 from matplotlib.figure import Figure
+from scores import score_detections
 
 from jdet_ses.data.detections.detection_files import write_detections
 from jdet_ses.data.pixels.images import read_image, write_image
 from jdet_ses.metrics.classification import outcomes_of, score_outcomes
-from jdet_ses.metrics.detection import score_detections
 from jdet_ses.metrics.mistakes import WORST, review
 from jdet_ses.metrics.pairing import pair_up
 from jdet_ses.reports.close_ups import Source, close_up

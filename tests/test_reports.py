@@ -3,12 +3,13 @@ import re
 
 import numpy as np
 import pytest
+from scores import score_detections
 
 from jdet_ses.data.pixels.images import read_image
 from jdet_ses.errors import DataError
 from jdet_ses.metrics.classification import ClassificationScore
 from jdet_ses.metrics.confusion import Confusion
-from jdet_ses.metrics.detection import DetectionScore, score_detections
+from jdet_ses.metrics.detection import DetectionScore
 from jdet_ses.metrics.pairing import pair_up
 from jdet_ses.reports.colours import class_colour, hex_colour
 from jdet_ses.reports.paper_figures import side_by_side

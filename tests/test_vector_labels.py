@@ -176,3 +176,23 @@ def test_a_path_may_hold_an_exclamation_mark(tmp_path, suffix):
     (scene,) = read_split((tmp_path / "plain").rename(tmp_path / "done!"), "all")
     assert scene.annotations.names == ("é",) * 10
     assert_boxes(scene, BOXES)
+
+
+def test_the_layers_of_a_rasters_own_geopackage_name_their_classes(tmp_path):
+    write_raster(tmp_path / "port.tif")
+    for name, box in zip(("ship", "crane"), BOXES, strict=False):
+        write_layer(tmp_path / "port.gpkg", [on_map(box)], layer=name)
+    assert inspect_path(tmp_path).classes == {"ship": 1, "crane": 1}
+
+
+def test_a_geopackage_that_is_still_open_gives_its_saved_edits(tmp_path):
+    write_raster(tmp_path / "port.tif")
+    write_layer(file := tmp_path / "ships.gpkg", list(map(on_map, BOXES)))
+    with closing(sqlite3.connect(file, isolation_level=None)) as editor:
+        editor.executescript("PRAGMA journal_mode = WAL; DELETE FROM ships WHERE fid > 4")
+        assert inspect_path(tmp_path).classes == {"object": 4}
+        editor.executescript(
+            "CREATE VIEW v AS SELECT * FROM ships; UPDATE gpkg_contents SET table_name = 'v'"
+        )
+        with pytest.raises(DataError, match="'v' is an SQL view"):
+            inspect_path(tmp_path)

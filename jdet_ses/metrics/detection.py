@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from jdet_ses.metrics.diagnosis import Diagnosis, diagnose
-from jdet_ses.metrics.pairing import Pairing, pair_up
-from jdet_ses.structures import Annotations, ClassDetections
+from jdet_ses.metrics.pairing import Pairing
 
 PROTOCOL = "DOTA devkit Task 1: polygon IoU > 0.5, VOC07 11-point AP, difficult objects ignored"
 IOU_THRESHOLDS = tuple(percent / 100 for percent in range(50, 100, 5))
@@ -47,13 +46,6 @@ class DetectionScore:
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
-
-
-def score_detections(
-    detections: Mapping[str, ClassDetections], truth: Mapping[str, Annotations]
-) -> DetectionScore:
-    """Score each class's detections against each image's labels."""
-    return score_pairing(pair_up(detections, truth))
 
 
 def score_pairing(pairing: Pairing) -> DetectionScore:

@@ -26,6 +26,8 @@ _LEAST_DRAWN = 16  # pixels along the object that a cell is there to show
 def write_contact_sheet(out: Path, inspection: Inspection) -> Path:
     """Write it to `out`, or into it if that is no picture's name. Returns the file."""
     path = out if out.suffix.lower() in (".png", ".jpg", ".jpeg") else out / "contact_sheet.png"
+    if inspection.layout == "imagenet":
+        raise DataError(f"{out}: a classifier's images have no boxes to draw. Leave out --out.")
     if not inspection.scenes:
         raise DataError(
             f"{out}: there is nothing to draw, as no labels with a readable image were found. "

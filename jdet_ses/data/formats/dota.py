@@ -14,7 +14,8 @@ from jdet_ses.data.formats.text_records import scan_records
 # labelTxt-v1.5 and the like are in DOTA's downloads, and annfiles is MMRotate's name.
 _LAYOUT_FOLDER = re.compile(r"labeltxt.*|annfiles", re.I)
 _OBJECT = re.compile(rb"""(?m)^(["']?-?[\d.]+["']?[ \t,;|]+){8}["']?[^\d\s.-]""")
-NOT_LABELS = re.compile(r"(readme|licen[cs]e|classes|notes|task\d_).*", re.I)
+# Images are numbered, so license_plate_01.txt is a label file.
+NOT_LABELS = re.compile(r"(?i:readme.*|(licen[cs]e|classes|notes)\D*)|Task\d_.*")
 
 
 def find_in_layout(listing: Listing) -> list[Entry]:

@@ -90,7 +90,9 @@ def _gdal_layers(file: Path, link: Path) -> Iterator[Layer]:
 
 def _refuse_views(file: Path) -> None:
     """Reading a view, or a virtual table, would run what the file says."""
-    uri = f"{file.absolute().as_uri()}?mode=ro&immutable=1"
+    # Edits that QGIS has saved stay in a -wal file until it closes. `immutable` would miss them.
+    closed = not Path(f"{file.resolve()}-wal").exists()
+    uri = f"{file.absolute().as_uri()}?mode=ro&immutable={closed:d}"
     with closing(sqlite3.connect(uri, uri=True)) as database:
         query = "SELECT lower(name) FROM sqlite_master WHERE type != 'trigger' AND rootpage = 0"
         computed = {name for (name,) in database.execute(query)}

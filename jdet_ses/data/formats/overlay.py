@@ -1,6 +1,7 @@
 """Lays vector layers over rasters: each polygon becomes a box in the pixels of those it is on."""
 
 import re
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -36,13 +37,15 @@ def overlay(listing: Listing, files: list[Path], whole: bool) -> list[Entry]:
         [layer for file in files for layer in read_layers(file)], listing.problems
     )
     shared = [layer for layer in layers if folded(layer.file.stem) not in stems]
+    in_file = Counter(layer.file for layer in layers)
     extents: dict[str | None, shapely.STRtree] = {}
     found: dict[Path, list[tuple[Objects, np.ndarray]]] = {}
     images = list(rasters)
     for layer in layers:
         own = stems.get(folded(layer.file.stem))
         # ships.shp and planes.shp name their classes; tile_1.geojson and train.geojson do not.
-        by_name = len(shared) > 1 and not own and not re.search(r"\d", layer.name)
+        several = in_file[layer.file] > 1 if own else len(shared) > 1
+        by_name = several and not re.search(r"\d", layer.name)
         name = layer.name if by_name and not split_word(layer.name) else ONE_CLASS
         objects = objects_of(layer, name, listing.problems)
         if not own and layer.crs not in extents:

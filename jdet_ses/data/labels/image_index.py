@@ -24,7 +24,8 @@ class ImageIndex:
         self._under: dict[tuple[str, Path | str], list[Path]] = defaultdict(list)
         for stem, images in self._stems.items():
             for image in images if len(images) > _MOST_COMPARED else ():
-                for folder in (*image.parents, image.parent.name):
+                self._under[stem, image.parent.name].append(image)
+                for folder in image.parents:
                     self._under[stem, folder].append(image)
 
     def image_of(self, entry: Entry) -> Path | None:
