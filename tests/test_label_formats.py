@@ -402,3 +402,14 @@ def test_label_files_may_begin_like_a_data_sets_notes(tmp_path, writer):
     names, text = ["license_plate_01", "task1_0"], next(iter(writer(SHIP).values()))
     files = {f"{name}.txt": text for name in names} | {f"{name}.png": IMAGE for name in names}
     assert split_names(make(tmp_path, files | {"LICENSE.txt": "CC BY 4.0"}), "all") == [names]
+
+
+def test_dotas_upright_task2_labels_are_passed_over(tmp_path):
+    home = "train/labelTxt-v1.0"
+    files = {
+        "train/images/part1/images/a.png": IMAGE,
+        f"{home}/labelTxt/a.txt": dota(SHIP)["labelTxt/a.txt"],
+        f"{home}/Train_Task2_gt/trainset_reclabelTxt/a.txt": "0 0 9 0 9 5 0 5 upright 0",
+    }
+    (scene,) = read_split(make(tmp_path, files), "all")
+    assert scene.annotations.names == ("ship",)

@@ -13,6 +13,7 @@ from jdet_ses.data.formats.text_records import scan_records
 
 # labelTxt-v1.5 and the like are in DOTA's downloads, and annfiles is MMRotate's name.
 _LAYOUT_FOLDER = re.compile(r"labeltxt.*|annfiles", re.I)
+_UPRIGHT = re.compile(r"hbb|task2|reclabel", re.I)  # The downloads hold such boxes too.
 _OBJECT = re.compile(rb"""(?m)^(["']?-?[\d.]+["']?[ \t,;|]+){8}["']?[^\d\s.-]""")
 # Images are numbered, so license_plate_01.txt is a label file.
 NOT_LABELS = re.compile(r"(?i:readme.*|(licen[cs]e|classes|notes)\D*)|Task\d_.*")
@@ -25,8 +26,7 @@ def find_in_layout(listing: Listing) -> list[Entry]:
         parts = file.relative_to(listing.folder).parts
         for depth, name in enumerate(parts[:-1][:2]):
             if _LAYOUT_FOLDER.fullmatch(name):
-                # The downloads hold upright boxes too.
-                if not any("hbb" in part.lower() for part in parts[depth:-1]):
+                if not any(map(_UPRIGHT.search, parts[depth:-1])):
                     found[listing.folder.joinpath(*parts[:depth])].append(file)
                 break
     entries = []
