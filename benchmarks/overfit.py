@@ -55,7 +55,8 @@ def main() -> None:
     config = load_config(arguments.config, overrides)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        write_tiles(arguments.dota, config.data, root / "train")
+        source = config.data.model_copy(update={"train_splits": ("train",)})
+        write_tiles(arguments.dota, source, root / "train")
         train(config, training_set(root, config.data), root / "run")
         print(format_score(evaluate(load(root / "run/last.safetensors"), root)))
 

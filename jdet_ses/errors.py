@@ -2,7 +2,7 @@
 
 import signal
 
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP
 
 
 class UserError(Exception):

@@ -131,6 +131,8 @@ def judge_finetune(run: Path, pretrained: bool, status: int, log: str) -> Verdic
     if status:
         return by_status(status, log)
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    if skipped := sum("skipped" in line for line in lines):
+        return FAILED, f"{skipped} steps were not finite"
     tenth = max(len(lines) // 10, 1)
     first, last = (mean(line["loss"] for line in part) for part in (lines[:tenth], lines[-tenth:]))
     middle, end = lines[(len(lines) - 1) // 2], lines[-1]

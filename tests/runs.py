@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import yaml
@@ -71,13 +73,15 @@ def ended(process, status=0):
     try:
         printed = process.communicate(timeout=600)
     finally:
-        process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == status or (status is None and process.returncode), printed[1]
     return printed
 
 
 def wait_for_step(process, out, step):
-    log = out / "metrics.jsonl"
+    log, deadline = out / "metrics.jsonl", time.monotonic() + 600
     while not log.exists() or log.read_bytes().count(b"\n") < step:
         assert process.poll() is None, process.communicate()[1]
+        assert time.monotonic() < deadline, "the run hangs"
         time.sleep(0.002)

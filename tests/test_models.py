@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -30,6 +33,10 @@ def detector(backbone, name="quick/s2anet"):
     state.seed(0)
     overrides = ["model.backbone=null", f"model.backbone={backbone}", "model.width=32"]
     return build_model(load_config(name, overrides).model, 3)
+
+
+def peak_megabytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def count(variables):
@@ -182,7 +189,11 @@ def test_one_object_and_thousands_both_train(name, objects):
     boxes = np.random.default_rng(0).uniform((9, 9, 6, 3, 0), (150, 86, 40, 20, 3), (objects, 5))
     model = detector(SMALL_BACKBONES[2], name)
     optimizer = Optimizer(state.trainable(model), load_config(name).train, slow=())
-    outcome = train_step(model, optimizer, [batch_of(boxes)], 1e-4, 0)
+    train_step(model, optimizer, [batch_of(boxes[:1])], 1e-4, 0)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = peak_megabytes()
+    outcome = train_step(model, optimizer, [batch_of(boxes)], 1e-4, 1)
+    assert peak_megabytes() - before < 200  # A²S-Det's anchors by these objects would be 900
     assert outcome.faults == [] and min(outcome.losses.values()) > 0
 
 

@@ -116,6 +116,15 @@ def test_a_job_saves_on_a_signal_and_ends_when_a_rank_dies(scenes, tmp_path):
 
 
 @needs_mpi
+def test_all_ranks_skip_together_and_stop_together(scenes, tmp_path):
+    config = small("train.lr=1e30", "train.checkpoint_every=100")
+    _, said = ended(start([*mpirun(2), *train_command(config, scenes, tmp_path / "run")]), 2)
+    assert (
+        said.count("diverged at step 2") == 1 and len(metrics(tmp_path / "run")[1]["images"]) == 4
+    )
+
+
+@needs_mpi
 def test_one_ranks_mistake_ends_the_job_with_its_message(images, tmp_path):
     data, config = shutil.copytree(images, tmp_path / "data"), config_of("classifier")
     config = with_overrides(config, ["train.steps=50"])

@@ -2,8 +2,10 @@
 
 import os
 import resource
+import shutil
 import signal
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -19,9 +21,12 @@ from runs import (
     wait_for_step,
 )
 
+from jdet_ses.data.datasets import training_set
+from jdet_ses.data.pixels.images import read_image, write_image
+from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.engine import loop
 from jdet_ses.engine.checkpoint import save_checkpoint
-from jdet_ses.errors import DivergenceError
+from jdet_ses.errors import CheckpointError, DataError, DivergenceError
 from jdet_ses.layers import state
 from jdet_ses.models.s2anet import S2ANet
 from jdet_ses.runtime import jt
@@ -45,17 +50,18 @@ def losses(out):
 def test_a_run_killed_again_and_again_ends_with_the_same_bits(tiny_dota, unbroken, tmp_path):
     out = tmp_path / "run"
     command = train_command(small(STEPS), tiny_dota, out)
-    for step in (1, 4, 9):  # before any checkpoint, as one is being written, and between two
+    for step in (1, 4, 9):  # before any checkpoint, about at one, and between two
         process = start(command)
         wait_for_step(process, out, step)
         process.kill()
         ended(process, -signal.SIGKILL)
+    kept = metrics(out)[: saved(out).run.step]
     (out / ".last.123.safetensors").write_bytes(b"half a checkpoint")
     with (out / "metrics.jsonl").open("a") as log:
         log.write('{"step": ')
     train(tiny_dota, out, STEPS, "train.workers=1", "train.checkpoint_every=5")
     assert_same_weights(out, unbroken)
-    assert losses(out) == losses(unbroken)
+    assert losses(out) == losses(unbroken) and metrics(out)[: len(kept)] == kept != []
     assert not list(out.glob(".last*"))
 
 
@@ -69,7 +75,8 @@ def test_a_signal_to_the_whole_process_group_saves_the_run(tiny_dota, unbroken, 
     step = saved(out).run.step
     assert f"Stopped at step {step} of 24" in said and "Traceback" not in said
     assert step == len(metrics(out)) < 24
-    assert train(tiny_dota, out, STEPS).run.finished
+    kept = metrics(out)
+    assert train(tiny_dota, out, STEPS).run.finished and metrics(out)[:step] == kept
     if not jt.flags.use_cuda:
         assert_same_weights(out, unbroken)
 
@@ -95,10 +102,15 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tiny_dota, tmp_path, monke
 
 def spoil(monkeypatch, steps, change):
     """Passes the losses of these steps, counted from 1, through `change`."""
-    loss, calls = S2ANet.loss, iter(range(1, 100))
-    monkeypatch.setattr(
-        S2ANet, "loss", lambda *given: (change if next(calls) in steps else dict)(loss(*given))
-    )
+    loss, step = S2ANet.loss, loop.train_step
+
+    def spoilt(*arguments):
+        with monkeypatch.context() as patch:
+            if arguments[-1] + 1 in steps:
+                patch.setattr(S2ANet, "loss", lambda *given: change(loss(*given)))
+            return step(*arguments)
+
+    monkeypatch.setattr(loop, "train_step", spoilt)
 
 
 def bad_term(losses):
@@ -144,17 +156,81 @@ def test_a_step_that_is_not_finite_changes_nothing(
 
 @pytest.mark.parametrize("ahead", [1, 10])
 def test_five_skipped_steps_in_a_row_stop_the_run(tiny_dota, tmp_path, monkeypatch, ahead):
-    spoil(monkeypatch, {1, 2, 3, 4, 7, 8, 9, 10, 11, 12}, bad_term)
+    spoil(monkeypatch, {2, 3, 4, 5, 7, 8, 9, 10, 11, 12}, bad_term)
     monkeypatch.setattr(loop, "steps_between_waits", lambda: ahead)
     with pytest.raises(DivergenceError, match=r"diverged at step 7.*odm_box"):
         train(tiny_dota, tmp_path, STEPS)
-    assert saved(tmp_path).run.step == 6
+    assert saved(tmp_path).run.step == 10
 
 
-def test_a_rate_that_is_far_too_high_saves_nothing(tiny_dota, tmp_path):
-    with pytest.raises(DivergenceError, match="diverged at step 2"):
-        train(tiny_dota, tmp_path, "train.lr=1e30")
+@pytest.mark.parametrize("setting", ["checkpoint_every=1", "checkpoint_every=100", "steps=3"])
+def test_a_rate_that_is_far_too_high_saves_nothing(tiny_dota, tmp_path, setting):
+    with pytest.raises(DivergenceError, match="diverged"):
+        train(tiny_dota, tmp_path, "train.lr=1e30", f"train.{setting}")
     assert not (tmp_path / "last.safetensors").exists()
+
+
+def test_a_bad_last_batch_does_not_keep_a_run_from_finishing(tiny_dota, tmp_path, monkeypatch):
+    spoil(monkeypatch, {6}, bad_term)
+    assert train(tiny_dota, tmp_path).run.finished
+
+
+def test_an_unreadable_tile_saves_the_steps_before_it(tiny_dota, tmp_path, monkeypatch):
+    sample, calls = DotaTiles.sample, count()
+
+    def failing(*arguments):
+        if next(calls) == 12:
+            raise DataError("a.png: cannot decode this image.")
+        return sample(*arguments)
+
+    monkeypatch.setattr(DotaTiles, "sample", failing)
+    with pytest.raises(DataError, match="cannot decode"):
+        train(tiny_dota, tmp_path, "train.workers=0")
+    assert saved(tmp_path).run.step == 3
+
+
+@pytest.mark.parametrize(("signals", "step"), [(1, 6), (2, None)])
+def test_ctrl_c_in_the_last_save_is_heard_and_a_second_ends_it(
+    tiny_dota, tmp_path, monkeypatch, signals, step
+):
+    def interrupted(*arguments):
+        for _ in range(signals):
+            signal.raise_signal(signal.SIGINT)
+        save_checkpoint(*arguments)
+
+    monkeypatch.setattr(loop, "save_checkpoint", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny_dota, tmp_path, "train.checkpoint_every=100")
+    assert (saved(tmp_path).run.step if list(tmp_path.glob("last*")) else None) == step
+
+
+def test_a_label_edited_during_training_does_not_take_its_tiles_away(
+    tiny_dota, tmp_path, monkeypatch
+):
+    mine, step = shutil.copytree(tiny_dota, tmp_path / "mine"), loop.train_step
+
+    def editing(*arguments):
+        if arguments[-1] == 0:
+            for path in mine.glob("train/labelTxt/*"):
+                path.write_text(path.read_text().replace("ship", "plane"))
+            training_set(mine, small().data)
+        return step(*arguments)
+
+    monkeypatch.setattr(loop, "train_step", editing)
+    assert train(mine, tmp_path / "run", "train.workers=0").run.finished
+
+
+def test_other_pixels_and_another_tools_log_are_refused(tiny_dota, unbroken, tmp_path):
+    mine = shutil.copytree(tiny_dota, tmp_path / "mine")
+    for number, path in enumerate(sorted(mine.glob("train/images/*"))):
+        write_image(path, 255 - read_image(path))
+        if number == 0:  # one repaired image is no other data set
+            assert train(mine, unbroken, STEPS).run.finished
+    with pytest.raises(CheckpointError, match="other pixels"):
+        train(mine, unbroken, STEPS)
+    (tmp_path / "metrics.jsonl").write_text('{"accuracy": 1}\n')
+    with pytest.raises(CheckpointError, match="would be overwritten"):
+        train(mine, tmp_path)
 
 
 @exact

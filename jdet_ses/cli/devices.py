@@ -30,11 +30,14 @@ def hand_over(devices: int | None, configs: Sequence["Config"] = ()) -> None:
         return
     if ranks > 1:
         raise ConfigError(f"--devices is {devices} in a job of {ranks} ranks. Leave it out.")
+    for config in configs:
+        config.check_ranks(devices)
     from loky import ProcessPoolExecutor
 
-    from jdet_ses.runtime.launcher import run_ranks
+    from jdet_ses.runtime.launcher import end_with_parent, run_ranks
 
-    with ProcessPoolExecutor(1) as process:  # which gives its GPU memory back as it ends
+    # In a process of its own, which gives its GPU memory back as it ends.
+    with ProcessPoolExecutor(1, initializer=end_with_parent) as process:
         process.submit(_rehearse, configs).result()
     context = click.get_current_context()
     context.exit(run_ranks(devices, ["-m", "jdet_ses", *context.meta[ARGUMENTS]]))

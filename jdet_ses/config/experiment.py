@@ -31,6 +31,14 @@ class Config(Section):
             check_scenes(self.data)
         return self
 
+    def check_ranks(self, ranks: int) -> None:
+        if self.train.batch_size < ranks:
+            raise ConfigError(
+                f"The {self.model.kind}'s train.batch_size is {self.train.batch_size} over all "
+                f"ranks, which leaves some of the {ranks} without an image. Use fewer, or raise "
+                "it and train.lr together."
+            )
+
     def check_frozen_weights(self, name: str = "The config", prefix: str = "") -> None:
         """Refuse to train with random weights frozen. `prefix` is that of its keys in --set.
 

@@ -99,7 +99,13 @@ class ImageFolders:
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         config = self._config
         path, labels = self.path(index), self._labels[[index]]
-        image = read_image(path)
+        try:
+            image = read_image(path)
+        except DataError as error:
+            if not self._augment:
+                raise
+            advice = "A run that has begun needs an image of that name to continue."
+            raise DataError(f"{error} {advice}") from error
         if not self._augment:
             return Sample(centre_crop(image, config.image_size, config.test_crop), labels)
         crop = random_resized_crop(image, config.image_size, config.min_crop_area, rng)

@@ -35,6 +35,7 @@ class RunState(BaseModel, frozen=True):
     data_digest: str  # of the training set
     init_digest: str | None  # of the file that `train.init` names, or else that name
     pretrained: tuple[str, ...]  # the backbone's variables that `train.init` supplied
+    image_marks: tuple[str, ...] = ()  # of the content of a few training images
     radiometry: Radiometry | None = None  # None when the training images were 8-bit pictures
 
     @property

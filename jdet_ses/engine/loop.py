@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from jdet_ses.engine.divergence import Watch, require_finite
 from jdet_ses.engine.optimizer import Optimizer, learning_rate
 from jdet_ses.engine.run_log import Record
 from jdet_ses.engine.step import NORM, Outcome, train_step
-from jdet_ses.errors import Stopped
+from jdet_ses.errors import DataError, Stopped
 from jdet_ses.layers import state
 from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.placement import placement
@@ -35,30 +35,56 @@ class Loop:
     log: Callable[[Record], None]
 
     def __post_init__(self) -> None:
-        self._watch, self._signals = Watch(), list[int]()
-        self._unread: list[tuple[Record, Outcome, list[str]]] = []
+        self._watch, self._saved_step = Watch(self.run.step), self.run.step
+        self._signals: list[int] = []
+        self._unread: list[tuple[Record, Outcome, list[Batch]]] = []
 
-    def through(self, batches: Iterable[list[Batch]]) -> RunState:
-        """Train on each step's passes. A signal to stop raises `Stopped` once the run is saved."""
-        every, started = self.run.config.train.checkpoint_every, time.monotonic() - self.run.seconds
+    def through(self, batches: Iterator[list[Batch]]) -> RunState:
+        """Train to the end. A signal to stop raises `Stopped`, once the run is saved."""
         with handling_stops(self._ask_to_stop):
-            for passes in batches:
-                self._step(passes, started)
-                due = self.run.finished or self.run.step % every == 0
-                if not due and self.run.step % steps_between_waits():
-                    continue
-                self._read_outcomes()
-                stop = max(ranks.gather(max(self._signals, default=0)))
-                # After a skipped step, the weights may be the cause, so they replace no good ones.
-                if self.run.finished or stop or (due and not self._watch.in_a_row):
-                    self._save()
-                if stop:
-                    raise Stopped(
-                        f"Stopped at step {self.run.step:,} of {self.run.steps:,}, and saved "
-                        f"{self.checkpoint}. The same command continues from there.",
-                        stop,
-                    )
+            try:
+                self._train(batches)
+            except RuntimeError:
+                if not self._signals or placement().ranks > 1:
+                    raise  # and otherwise the signal has killed a compiler
+            self._stop_if_asked()
         return self.run
+
+    def _train(self, batches: Iterator[list[Batch]]) -> None:
+        every, started = self.run.config.train.checkpoint_every, time.monotonic() - self.run.seconds
+        while not self.run.finished:
+            self._step(self._next(batches), started)
+            if self.run.finished or self.run.step % every == 0:
+                self._save()
+            elif self.run.step % steps_between_waits():
+                continue
+            self._read_outcomes()
+            self._stop_if_asked(saving=True)
+
+    def _next(self, batches: Iterator[list[Batch]]) -> list[Batch]:
+        """If any rank cannot load its images, the steps so far are saved first."""
+        passes, failure = [], None
+        try:
+            passes = next(batches)
+        except DataError as error:
+            failure = error
+        if messages := list(filter(None, ranks.gather(failure and str(failure)))):
+            self._save()
+            self._stop_if_asked()
+            raise failure or DataError(messages[0])
+        return passes
+
+    def _stop_if_asked(self, saving: bool = False) -> None:
+        if not (number := max(ranks.gather(max(self._signals, default=0)))):
+            return
+        if saving:
+            self._save()
+        step = self._saved_step
+        kept = f"and saved {self.checkpoint}" if step else "before anything was saved"
+        raise Stopped(
+            f"Stopped at step {step:,} of {self.run.steps:,}, {kept}. The same command continues.",
+            number,
+        )
 
     def _ask_to_stop(self, number: int) -> None:
         if number == signal.SIGINT and number in self._signals:
@@ -73,11 +99,11 @@ class Loop:
         seconds, epoch = time.monotonic() - started, step * settings.batch_size / self.epoch_size
         self.run = self.run.model_copy(update={"step": step, "seconds": seconds})
         progress = {"step": step, "epoch": epoch, "seconds": seconds, "lr": rate}
-        self._unread.append((progress, outcome, [s for batch in passes for s in batch.sources]))
+        self._unread.append((progress, outcome, passes))
 
     def _read_outcomes(self) -> None:
-        for record, outcome, sources in self._unread:
-            images = self._watch.see(record["step"], outcome.faults, sources)
+        for record, outcome, passes in self._unread:
+            images = self._watch.see(record["step"], outcome.faults, passes)
             if outcome.faults:
                 self.log(record | {"skipped": outcome.faults, "images": images})
                 continue
@@ -87,9 +113,14 @@ class Loop:
         self._unread.clear()
 
     def _save(self) -> None:
+        if self._saved_step == self.run.step:
+            return
+        self._read_outcomes()
+        self._watch.vouch_for(self.model, self.run.step)
         if placement().leads:
             moments = {} if self.run.finished else self.optimizer.moments
             weights, moments = state.arrays(self.model.state_dict()), state.arrays(moments)
             require_finite(weights | moments, self.run.step)
             save_checkpoint(self.checkpoint, Checkpoint(self.run, weights, moments))
         ranks.broadcast(None)  # no rank goes on, or exits, before the file is whole
+        self._saved_step = self.run.step

@@ -1,9 +1,10 @@
 """A training run's folder: its checkpoint, its log, and the rules for continuing it."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,10 @@ class RunFolder:
         with lock:
             yield
 
-    def earlier(self, config: Config, data_digest: str) -> Checkpoint | None:
+    def earlier(self, config: Config, data_digest: str, marks: Sequence[str]) -> Checkpoint | None:
         """The checkpoint to continue from, if any. Another run's is refused."""
         if not self.checkpoint.exists():
+            self._refuse_a_foreign_log()
             return None
         checkpoint = load_checkpoint(self.checkpoint)
         run = checkpoint.run
@@ -52,6 +54,9 @@ class RunFolder:
         ]
         if not differences and run.data_digest != data_digest:
             differences.append("it was trained on other data")
+        # A few images may have been repaired.
+        if not differences and 2 * sum(map(str.__ne__, run.image_marks, marks)) > len(marks):
+            differences.append("its images had other pixels")
         # An initial file that has since been deleted is known by its name alone.
         if init_digest(config.train.init) not in (run.init_digest, run.config.train.init):
             differences.append(f"it started from other weights ({run.config.train.init})")
@@ -62,13 +67,39 @@ class RunFolder:
             )
         return checkpoint
 
+    def _refuse_a_foreign_log(self) -> None:
+        with suppress(FileNotFoundError), self.metrics.open("rb") as file:
+            if (line := file.readline(1 << 20)).endswith(b"\n") and not _logged_step(line):
+                raise CheckpointError(
+                    f"{self.metrics} was not written by jdet_ses, and would be overwritten. "
+                    "Choose another --out."
+                )
+
     def rewind(self, step: int) -> None:
         """Drop what was written after the checkpoint of `step`: those steps will be run again."""
         for path in (self.checkpoint, self.metrics):
             remove_unfinished(path)
         with self.metrics.open("a+b") as file:
             file.seek(0)
-            file.truncate(sum(len(line) for line in islice(file, step) if line.endswith(b"\n")))
+            kept = takewhile(lambda line: 0 < _logged_step(line) <= step, file)
+            file.truncate(sum(map(len, kept)))
+
+
+def _logged_step(line: bytes) -> int:
+    """0 for a line that is unfinished, or is not ours."""
+    match = re.fullmatch(rb'{"step": (\d+), "epoch": [^,]+, "seconds": .*}\n', line)
+    return int(match[1]) if match else 0
+
+
+def image_marks(paths: Sequence[Path]) -> tuple[str, ...]:
+    """A digest of a part of each of these image files."""
+
+    def mark(path: Path) -> str:
+        with path.open("rb") as file:
+            file.seek(path.stat().st_size // 2)
+            return hashlib.sha256(file.read(1 << 16)).hexdigest()[:16]
+
+    return tuple(map(mark, paths))
 
 
 def init_digest(source: str | None) -> str | None:

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from tqdm import tqdm
@@ -36,10 +36,18 @@ def run_log(folder: RunFolder, run: RunState, title: str) -> Iterator[Callable[[
         if "skipped" not in record:
             terms = {f"losses/{name}": loss for name, loss in record["losses"].items()}
             curves = record.keys() - {"step", "epoch", "seconds", "losses"}
-            events.add(record["step"], {name: record[name] for name in sorted(curves)} | terms)
+            with naming(folder.events):
+                events.add(record["step"], {name: record[name] for name in sorted(curves)} | terms)
             status = f"epoch {record['epoch']:.1f}, loss {record['loss']:.3f}"
             bar.set_postfix_str(status, refresh=False)
-        bar.update()
+        with suppress(OSError):  # whatever read stderr has gone, which need not end the run
+            bar.update()
 
-    with bar, naming(folder.events), closing(Events(folder.events, run.step)) as events:
+    with naming(folder.events):
+        events = Events(folder.events, run.step)
+    try:
         yield log
+    finally:
+        with suppress(OSError):
+            events.close()
+            bar.close()

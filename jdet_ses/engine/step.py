@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 
 from jdet_ses.engine.build import Model
 from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.layers.norm import moving_statistics
+from jdet_ses.layers.state import assign
 from jdet_ses.ops.elementwise import add, join
 from jdet_ses.runtime import jt, ranks
 from jdet_ses.structures import UNMATCHED, Batch
@@ -42,13 +44,13 @@ def train_step(
     """Queue the passes, accumulating their gradients, and then the update."""
     images = sum(map(_whole_size, passes))
     parameters = list(optimizer.parameters.values())
-    statistics = [(var, var.detach()) for var in moving_statistics(model)]
+    statistics = _statistics_now(model)
     sums: list[jt.Var] = []  # the gradients, and last the losses
     for batch in passes:
         jt.sync_all()  # start the last pass now, so that only one pass's activations are alive
-        size = _whole_size(batch)
-        with ranks.holding(ranks.Part(batch.others[0], len(batch.images) / size)):
-            losses = {name: loss * (size / images) for name, loss in model.loss(batch).items()}
+        with _holding(batch):
+            share = _whole_size(batch) / images
+            losses = {name: loss * share for name, loss in model.loss(batch).items()}
             objective = sum(loss for name, loss in losses.items() if name != UNMATCHED)
             found = jt.grad(objective, parameters, retain_graph=False)
         found.append(_vector([loss.stop_grad() for loss in losses.values()]))
@@ -59,6 +61,25 @@ def train_step(
     del found, sums, gradients, statistics
     jt.sync_all()
     return outcome
+
+
+def trial(model: Model, batch: Batch) -> Outcome:
+    """The losses of a batch, with no variable changed."""
+    statistics = _statistics_now(model)
+    with jt.no_grad(), _holding(batch):
+        losses = model.loss(batch)
+        outcome = Outcome(list(losses), ranks.total(_vector(list(losses.values()))))
+    for var, before in statistics:
+        assign(var, before)
+    return outcome
+
+
+def _statistics_now(model: Model) -> list[tuple[jt.Var, jt.Var]]:
+    return [(var, var.detach()) for var in moving_statistics(model)]
+
+
+def _holding(batch: Batch) -> AbstractContextManager[None]:
+    return ranks.holding(ranks.Part(batch.others[0], len(batch.images) / _whole_size(batch)))
 
 
 def _whole_size(batch: Batch) -> int:

@@ -10,13 +10,14 @@ from jdet_ses.config.experiment import Config
 from jdet_ses.config.train import TrainConfig
 from jdet_ses.data.datasets import TrainingSet
 from jdet_ses.data.loader import training_batches
+from jdet_ses.data.tiled.tile_cache import tiles_in_use
 from jdet_ses.data.tiled.tiles import DotaTiles
 from jdet_ses.engine.build import Model, build_model
 from jdet_ses.engine.checkpoint import Checkpoint, RunState
 from jdet_ses.engine.divergence import require_finite
 from jdet_ses.engine.loop import Loop
 from jdet_ses.engine.optimizer import Optimizer
-from jdet_ses.engine.run_folder import RunFolder, init_digest
+from jdet_ses.engine.run_folder import RunFolder, image_marks, init_digest
 from jdet_ses.engine.run_log import run_log
 from jdet_ses.engine.weights import initialize, load_strictly
 from jdet_ses.errors import ConfigError
@@ -26,6 +27,8 @@ from jdet_ses.runtime.placement import placement
 from jdet_ses.structures import Batch
 
 log = logging.getLogger(__name__)
+
+_MARKED_IMAGES = 16
 
 
 def train(config: Config, dataset: TrainingSet, out: Path) -> RunState:
@@ -37,9 +40,10 @@ def train(config: Config, dataset: TrainingSet, out: Path) -> RunState:
     _meet_the_ranks(config, data_digest, out)
     with ExitStack() as held:
         start = None
+        held.enter_context(tiles_in_use())
         if leads:
             held.enter_context(folder.held())
-            start = folder.earlier(config, data_digest)
+            start = folder.earlier(config, data_digest, _marks(dataset))
         if finished := ranks.broadcast(start.run if start and start.run.finished else None):
             log.info("%s has already finished its %d steps.", out, finished.steps)
             return finished
@@ -88,12 +92,7 @@ def loader_workers(setting: int | str) -> int:
 
 
 def _meet_the_ranks(config: Config, data_digest: str, out: Path) -> None:
-    count = placement().ranks
-    if config.train.batch_size < count:
-        raise ConfigError(
-            f"train.batch_size is {config.train.batch_size} over all ranks, which leaves some of "
-            f"the {count} without an image. Use fewer, or raise it and train.lr together."
-        )
+    config.check_ranks(placement().ranks)
     ranks.join()
     jobs = ranks.gather({"config": config, "data": data_digest, "--out": out})
     for rank, job in enumerate(jobs):
@@ -102,6 +101,11 @@ def _meet_the_ranks(config: Config, data_digest: str, out: Path) -> None:
                 f"Ranks 0 and {rank} differ in their {' and '.join(differing)}, but all ranks "
                 "train one run. Give them the same, or start separate runs without MPI."
             )
+
+
+def _marks(dataset: TrainingSet) -> tuple[str, ...]:
+    indices = range(0, len(dataset), math.ceil(len(dataset) / _MARKED_IMAGES))
+    return image_marks(list(dict.fromkeys(map(dataset.path, indices))))
 
 
 def _begin(config: Config, model: Model, dataset: TrainingSet, data_digest: str) -> Checkpoint:
@@ -117,6 +121,7 @@ def _begin(config: Config, model: Model, dataset: TrainingSet, data_digest: str)
         data_digest=data_digest,
         init_digest=init_digest(settings.init),
         pretrained=tuple(name for name in filled if name.startswith("backbone.")),
+        image_marks=_marks(dataset),
         radiometry=dataset.radiometry if isinstance(dataset, DotaTiles) else None,
     )
     weights = state.arrays(model.state_dict())

@@ -74,7 +74,7 @@ def conv_norm(
 
 
 def fix_for_inference(module: jt.Module) -> None:
-    """Stop training, and keep the folded filters. Later changes to the weights have no effect."""
+    """Stop training, and keep the folded filters. The weights must not change afterwards."""
     state.set_training(module, False)
     for part in module.modules():
         if isinstance(part, Conv):

@@ -40,6 +40,7 @@ def train_run(run: Run, data: Data, devices: int) -> RunState:
 
     with replacing(_record(run)) as scratch:
         scratch.write_text(data.training(run).description + "\n", encoding="utf-8")
+    devices = min(devices, run.config.train.batch_size)
     if devices > 1:
         return _train_on_ranks(run, data.root(run), devices)
     try:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from jdet_ses.data.datasets import training_set, validation_images
 from jdet_ses.data.detections.detection_files import by_class, write_detections
 from jdet_ses.data.labels.splits import read_split
 from jdet_ses.engine.run_folder import RunFolder
+from jdet_ses.errors import CheckpointError
 from jdet_ses.files import replacing
 from jdet_ses.reports.close_ups import Source, scene_picture, sources_of
 from jdet_ses.reports.run_report import write_run_report
@@ -35,6 +37,11 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     out = out.resolve()
     runs = {stage: RunFolder(out / stage) for stage in ("pretrain", "finetune")}
 
+    for config in (first, second):
+        config.check_ranks(placement().ranks)
+    summary = out / "report.json"
+    report = _earlier_report(summary)
+
     # All the data is checked first, so that a bad label cannot surface after days of pretraining.
     images = training_set(imagenet, first.data)
     val_images = validation_images(imagenet, first.data, images.class_names)
@@ -53,8 +60,6 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     log.info("Stage 3 of 3: evaluating.")
     data = images_digest(val_images), scenes_digest(scenes), dota.resolve()
     inputs = digest(pretrained, finetuned, data, out)
-    summary = out / "report.json"
-    report = json.loads(summary.read_bytes()) if summary.exists() else {}
     if ranks.broadcast(report.get("digest") == inputs and Path(report["report"]).exists()):
         log.info("%s is up to date.", summary)
         return report if placement().leads else None
@@ -69,6 +74,17 @@ def run_recipe(recipe: Recipe, imagenet: Path, dota: Path, out: Path) -> dict[st
     with replacing(summary) as scratch:
         scratch.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return report
+
+
+def _earlier_report(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    with suppress(ValueError):
+        if isinstance(report := json.loads(path.read_bytes()), dict) and "digest" in report:
+            return report
+    raise CheckpointError(
+        f"{path} was not written by jdet_ses, and would be overwritten. Choose another --out."
+    )
 
 
 def _evaluate(

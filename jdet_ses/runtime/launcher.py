@@ -13,6 +13,11 @@ from jdet_ses.errors import SetupError
 from jdet_ses.runtime.signals import handling_stops
 
 _SET_PARENT_DEATH_SIGNAL = 1  # of prctl(2)
+_prctl = ctypes.CDLL(None).prctl
+
+
+def end_with_parent() -> None:
+    _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
 
 
 def mpirun(ranks: int) -> list[str]:
@@ -32,13 +37,12 @@ def run_ranks(ranks: int, arguments: Sequence[str], stdout: IO[str] | None = Non
     mpirun gives its ranks only a second after SIGINT or SIGTERM, so it gets a session of its own,
     and those reach it as SIGUSR1, which it passes on. A second Ctrl-C ends the job at once.
     """
-    prctl = ctypes.CDLL(None).prctl
     job = subprocess.Popen(
         [*mpirun(ranks), sys.executable, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=stdout,
         start_new_session=True,
-        preexec_fn=lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM),
+        preexec_fn=end_with_parent,
     )
     received: list[int] = []
 

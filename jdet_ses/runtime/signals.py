@@ -14,6 +14,8 @@ def handling_stops(handle: Callable[[int], None]) -> Iterator[None]:
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
+                if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+                    continue  # as under nohup
                 before = signal.signal(number, lambda received, _: handle(received))
                 undo.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
         yield

@@ -5,6 +5,7 @@ labels and places as an .npz, then where that starts. The file is named after th
 and its labels, and takes that name only when whole.
 """
 
+import fcntl
 import hashlib
 import io
 import logging
@@ -12,7 +13,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -89,6 +90,19 @@ def tile_cache_dir() -> Path:
     return cache_dir() / "tiles"
 
 
+@contextmanager
+def tiles_in_use(mode: int = fcntl.LOCK_SH) -> Iterator[bool]:
+    """Keeps other processes from removing outdated tiles. Yields whether the lock was taken."""
+    with ExitStack() as opened:
+        try:
+            tile_cache_dir().mkdir(parents=True, exist_ok=True)
+            fcntl.flock(opened.enter_context((tile_cache_dir() / "in-use").open("a+")), mode)
+            taken = True
+        except OSError:
+            taken = False
+        yield taken
+
+
 def cache_scenes(
     scenes: Sequence[Scene], config: DotaConfig, radiometry: Radiometry | None
 ) -> list[CachedScene]:
@@ -98,10 +112,12 @@ def cache_scenes(
     missing.sort(key=lambda index: -scenes[index].image.stat().st_size)  # so threads end together
 
     def store(index: int) -> None:
-        _store(scenes[index], config, radiometry, archives[index])
+        _store(scenes[index], config, radiometry, archives[index], unused)
 
     if missing:
         logger.info("Cutting %d scenes into tiles, kept in %s", len(missing), tile_cache_dir())
+        with tiles_in_use(fcntl.LOCK_EX | fcntl.LOCK_NB) as unused:
+            pass  # a live run may still be reading the tiles that these replace
         # Threads suffice, because OpenCV and GDAL release the interpreter's lock.
         pool = ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS))
         try:
@@ -141,13 +157,15 @@ def _archive_path(scene: Scene, config: DotaConfig, radiometry: Radiometry | Non
     return tile_cache_dir() / f"{config.tile_size}px-{tiling}" / place / f"{state}.tiles"
 
 
-def _store(scene: Scene, config: DotaConfig, radiometry: Radiometry | None, archive: Path) -> None:
+def _store(
+    scene: Scene, config: DotaConfig, radiometry: Radiometry | None, archive: Path, replace: bool
+) -> None:
     try:
         archive.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(archive.parent / "lock"):
             if archive.is_file():  # another process has just cut it
                 return
-            for outdated_or_unfinished in archive.parent.glob("*.tiles"):
+            for outdated_or_unfinished in archive.parent.glob("*.tiles" if replace else ".*.tiles"):
                 outdated_or_unfinished.unlink()
             with (
                 open_scene(scene.image, scene.window, config, radiometry) as pixels,

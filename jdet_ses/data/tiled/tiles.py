@@ -36,7 +36,7 @@ class DotaTiles:
             )
         self.radiometry = measure_radiometry(scenes, config)
         self._scenes = cache_scenes(scenes, config, self.radiometry)
-        self._sources = [str(scene.image) for scene in scenes]
+        self._sources = [scene.image for scene in scenes]
         self._labels = [scene.labels_among(self.class_names) for scene in self._scenes]
 
         occupied, empty, classes = [], [], []
@@ -83,6 +83,10 @@ class DotaTiles:
             digest.update(self.radiometry.model_dump_json().encode())
         return digest.hexdigest()
 
+    def path(self, index: int) -> Path:
+        """The image that a tile is cut from."""
+        return self._sources[self._tiles[index % len(self._tiles)][0]]
+
     def sample(self, index: int, rng: np.random.Generator) -> Sample:
         """One tile, flipped and then turned at random.
 
@@ -110,4 +114,4 @@ class DotaTiles:
         scene = self._scenes[number]
         rows = scene.rows(tile)
         labels, polygons = self._labels[number][rows].copy(), scene.polygons[rows].copy()
-        return Sample(scene.read_tile(tile), labels, polygons, self._sources[number])
+        return Sample(scene.read_tile(tile), labels, polygons, str(self._sources[number]))
