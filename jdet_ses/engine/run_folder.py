@@ -39,7 +39,9 @@ class RunFolder:
         with lock:
             yield
 
-    def earlier(self, config: Config, data_digest: str, marks: Sequence[str]) -> Checkpoint | None:
+    def earlier(
+        self, config: Config, data_digest: str, marks: Sequence[str] = ()
+    ) -> Checkpoint | None:
         """The checkpoint to continue from, if any. Another run's is refused."""
         if not self.checkpoint.exists():
             self._refuse_a_foreign_log()
