@@ -107,7 +107,9 @@ def _model_of(config: list[str]) -> dict[str, Any]:
 
 
 def _saved(bench: Bench, batch: Batch) -> Path:
-    return bench.save(**vars(batch), boxes=batch.boxes)
+    return bench.save(
+        images=batch.images, labels=batch.labels, polygons=batch.polygons, boxes=batch.boxes
+    )
 
 
 def _corner(batch: Batch) -> Batch:
