@@ -29,18 +29,20 @@ struct Team {
 };
 
 inline Index tile_parts(Index count, Index reach) {
-    Index parts = clamped<Index>(count / larger<Index>(reach, 1), 1, 64);
+    constexpr Index kLeastTiles = 4;  // to repay a part's own sums
+    Index parts = clamped<Index>(count / larger(reach, kLeastTiles), 1, 64);
     return parts < 4 ? parts : parts / 4 * 4;
 }
 
 template <class Body>
 void run_tiles(Index count, Index parts, Index floats, float* partial, Index sum_count, Body body) {
-    constexpr Index kLine = 16;
-    Index each = divide_up(floats, kLine) * kLine;
-    Scratch<float> memory(omp_get_max_threads() * each + kLine);
-    float* aligned = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) / 4) % kLine;
+    // A spare page lies between two threads' memory, or each would prefetch what the other writes.
+    constexpr Index kPage = 1024;
+    Index each = (divide_up(floats, kPage) + 1) * kPage;
+    Scratch<float> memory(omp_get_max_threads() * each + kPage);
+    float* aligned = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) / 4) % kPage;
     for (Index parity = 0; parity < 2; parity++) {
-#pragma omp parallel for schedule(dynamic) if (parts > 2)
+#pragma omp parallel for schedule(dynamic) firstprivate(body) if (parts > 2)
         for (Index part = parity; part < parts; part += 2)
             for (Index tile = part * count / parts; tile < (part + 1) * count / parts; tile++)
                 body(Team(), tile, aligned + omp_get_thread_num() * each,
