@@ -10,17 +10,24 @@ void cast(Tensor<From> from, Tensor<To> to) {
     convert(from.data, to.data, from.size);
 }
 
-// A cast that also reorders the last axis from (height, width) to (width, height).
+// Copies `channels` values of each row, and reorders them from (height, width) to (width, height).
 template <class From, class To>
-void regroup(Tensor<From> from, Tensor<To> to, int height) {
-    int channels = from.cols(), width = channels / height;
-    for_each(from.rows(), [=] JD_BODY(Index row) {
-        const From* source = from + row * channels;
+void regroup_rows(const From* from, Index from_step, To* to, Index to_step, Index rows,
+                  int channels, int height) {
+    int width = channels / height;
+    for_each(rows, [=] JD_BODY(Index row) {
+        const From* source = from + row * from_step;
         for (int j = 0; j < width; j++)
             for (int i = 0; i < height; i++)
-                Scalar::store(to + (row * channels + j * height + i),
+                Scalar::store(to + (row * to_step + j * height + i),
                               Scalar::load(source + i * width + j));
     });
+}
+
+// A cast that also reorders the last axis.
+template <class From, class To>
+void regroup(Tensor<From> from, Tensor<To> to, int height) {
+    regroup_rows(from.data, from.cols(), to.data, to.cols(), from.rows(), from.cols(), height);
 }
 
 template <class T>
@@ -38,8 +45,8 @@ void scale(Tensor<T> x, Tensor<float> factor, Tensor<T> product) {
 }
 
 // Copies `length` values of each row.
-template <class T>
-void copy_rows(const T* from, Index from_step, T* to, Index to_step, Index rows, Index length) {
+template <class From, class To>
+void copy_rows(const From* from, Index from_step, To* to, Index to_step, Index rows, Index length) {
     for_each_cell(rows, length, [=] JD_BODY(auto lanes, Index row, Index i) {
         lanes.store(to + row * to_step + i, lanes.load(from + row * from_step + i));
     });
@@ -58,6 +65,24 @@ void join_backward(Tensor<T> djoined, Tensor<T> da, Tensor<T> db) {
     Index rows = da.dim(0), first = da.size / rows, second = db.size / rows;
     copy_rows(djoined.data, first + second, da.data, first, rows, first);
     copy_rows(djoined + first, first + second, db.data, second, rows, second);
+}
+
+// Along the last axis, into float parts, of which the last two may be absent. `a` is regrouped.
+template <class T>
+void split(Tensor<T> joined, Tensor<float> a, Tensor<float> b, Tensor<float> c, int height) {
+    Index rows = joined.rows(), step = joined.cols();
+    regroup_rows(joined.data, step, a.data, a.cols(), rows, a.cols(), height);
+    copy_rows(joined + a.cols(), step, b.data, b.cols(), rows, b.cols());
+    copy_rows(joined + (step - c.cols()), step, c.data, c.cols(), rows, c.cols());
+}
+
+template <class T>
+void split_backward(Tensor<float> da, Tensor<float> db, Tensor<float> dc, Tensor<T> djoined,
+                    int height) {
+    Index rows = djoined.rows(), step = djoined.cols();
+    regroup_rows(da.data, da.cols(), djoined.data, step, rows, da.cols(), da.cols() / height);
+    copy_rows(db.data, db.cols(), djoined + da.cols(), step, rows, db.cols());
+    copy_rows(dc.data, dc.cols(), djoined + (step - dc.cols()), step, rows, dc.cols());
 }
 
 // pixels: (..., C). mean and deviation: (C,).

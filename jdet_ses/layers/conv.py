@@ -1,5 +1,6 @@
 """Convolution, alone and followed by a batch norm."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 from jdet_ses.layers import state
 from jdet_ses.layers.norm import BatchNorm
 from jdet_ses.ops.conv import FRESH_FILTERS, KeptFilters, conv2d
+from jdet_ses.ops.elementwise import join
 from jdet_ses.runtime import jt
 
 Init = Literal["fan_in", "he", "he_fan_out", "xavier"] | float
@@ -71,6 +73,18 @@ def conv_norm(
         return norm(convolve(), residual, relu)
     scale, shift = norm.fixed_affine or norm.as_affine()
     return convolve(shift, scale=scale, residual=residual, relu=relu)
+
+
+def convolve_together(convs: Sequence[Conv], x: jt.Var) -> jt.Var:
+    """The channels of several convs of one size and stride, with biases, in one pass over x.
+
+    At inference the first conv keeps the filter of all, so it must always come with the same rest.
+    """
+    first = convs[0]
+    weight = join([conv.weight.reshape(1, -1, 1) for conv in convs])
+    bias = join([conv.bias.reshape(1, -1, 1) for conv in convs]).reshape(-1)
+    weight = weight.reshape(-1, *first.weight.shape[1:])
+    return conv2d(x, weight, bias, stride=first.stride, source=first.filters)
 
 
 def fix_for_inference(module: jt.Module) -> None:

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from jdet_ses.layers import probe, state
-from jdet_ses.layers.conv import Conv, initial_weight
+from jdet_ses.layers.conv import Conv, convolve_together, initial_weight
 from jdet_ses.layers.norm import BatchNorm
 from jdet_ses.ops import tally
-from jdet_ses.ops.elementwise import cast, fork, join, regroup
+from jdet_ses.ops.elementwise import fork, join, regroup, split
 from jdet_ses.ops.ses import attend, embed, fold_first_norm, fold_second_norm
 from jdet_ses.ops.windows import Windows, windows_on
 from jdet_ses.runtime import jt
@@ -64,18 +64,15 @@ class SES(jt.Module):
             self.zeta_bias = state.parameter(np.zeros(rows))
 
     def execute(self, x: jt.Var, noisy_x: jt.Var | None = None) -> jt.Var:
-        clean = fork(x, 3)
-        noisy = clean if noisy_x is None else fork(noisy_x, 3)
-        q, k, v = ((noisy if name in self.noisy else clean)[i] for i, name in enumerate("qkv"))
+        queries, keys, values = self._project(x, noisy_x)
         windows = windows_on(x.shape[1], x.shape[2], self.size, self.stride)
-        queries, keys = cast(self.q(q), "float32"), cast(self.k(k), "float32")
         if self.position is not None:
             queries = _with_positions(queries, self.position, windows.map_size, self.stride)
             keys = _with_positions(keys, self.position, windows.map_size, 1)
         rounded = str(x.dtype) == "bfloat16"
         queries, keys, first = self._fold_norms(queries, keys, windows, rounded)
         gamma = first, self.gamma_conv2.weight, self.gamma_conv2.bias
-        values, offsets = self._values(v)
+        values, offsets = self._embed(values)
         result, masks = attend(queries, keys, values, offsets, gamma, windows, rounded)
         tally.record(result.numel() // result.shape[3] * self._multiply_adds())
         probe.record(
@@ -83,12 +80,29 @@ class SES(jt.Module):
         )
         return regroup(result, self.r3, str(x.dtype))
 
-    def _values(self, x: jt.Var) -> Sequence[jt.Var]:
-        """V, with its channels in `attend`'s order, and each tap's offsets, after ζ."""
-        filters = self.v.weight.shape[0]
-        values = regroup(self.v(x), filters // self.r3, "float32")
+    def _project(self, x: jt.Var, noisy_x: jt.Var | None) -> list[jt.Var]:
+        """Q, K and V in float32, V with its channels in `attend`'s order.
+
+        Those that read the same map at the same stride are one convolution.
+        """
+        groups: dict[tuple[bool, int], list[str]] = {}
+        for name in "vkq":
+            noisy = noisy_x is not None and name in self.noisy
+            groups.setdefault((noisy, getattr(self, name).stride), []).append(name)
+        maps = fork(x, len(groups)), [] if noisy_x is None else fork(noisy_x, len(groups))
+        found: dict[str, jt.Var] = {}
+        for index, ((noisy, _), names) in enumerate(groups.items()):
+            convs = [getattr(self, name) for name in names]
+            widths = [conv.weight.shape[0] for conv in convs]
+            height = widths[0] // self.r3 if "v" in names else 1
+            parts = split(convolve_together(convs, maps[noisy][index]), widths, height)
+            found.update(zip(names, parts, strict=True))
+        return [found[name] for name in "qkv"]
+
+    def _embed(self, values: jt.Var) -> Sequence[jt.Var]:
+        """The values and each tap's offsets, after ζ."""
         if self.zeta_weight is None:
-            return values, to_var(np.zeros((self.size**2, filters), np.float32))
+            return values, to_var(np.zeros((self.size**2, values.shape[3]), np.float32))
         return embed(values, self.zeta_weight, self.zeta_bias, self.r3)
 
     def _multiply_adds(self) -> int:

@@ -5,7 +5,7 @@ from functools import reduce
 
 from jdet_ses.ops.checks import require_shape
 from jdet_ses.runtime import jt, ranks
-from jdet_ses.runtime.kernel import launch, like
+from jdet_ses.runtime.kernel import absent, launch, like
 
 _HEADER = "elementwise.h"
 
@@ -40,6 +40,14 @@ def join(parts: Sequence[jt.Var]) -> jt.Var:
         require_shape("A part", part, joined.shape[0], None, joined.shape[2])
         joined = _Join.apply(part, joined)
     return joined
+
+
+def split(x: jt.Var, widths: Sequence[int], height: int = 1) -> Sequence[jt.Var]:
+    """Cut (N, H, W, C) channels into up to three float32 parts, and `regroup` the first."""
+    require_shape("x", x, None, None, None, sum(widths))
+    if not 0 < len(widths) <= 3 or widths[0] % height:
+        raise ValueError(f"Cannot cut {list(widths)} channels, the first in {height} groups.")
+    return _Split.apply(x, tuple(widths), height)
 
 
 def standardize(pixels: jt.Var, mean: jt.Var, deviation: jt.Var, dtype: str) -> jt.Var:
@@ -88,6 +96,19 @@ class _Join(jt.Function):
 
     def grad(self, dy: jt.Var) -> list[jt.Var]:
         return launch(_HEADER, "join_backward", [dy], self.inputs)
+
+
+class _Split(jt.Function):
+    def execute(self, x: jt.Var, widths: tuple[int, ...], height: int) -> list[jt.Var]:
+        self.input, self.height = like(x), height
+        self.missing = [absent(4, "float32")] * (3 - len(widths))
+        outputs = [((*x.shape[:3], width), "float32") for width in widths]
+        parts = launch(_HEADER, "split", [x], [*outputs, *map(like, self.missing)], height)
+        return parts[: len(widths)]
+
+    def grad(self, *gradients: jt.Var) -> list[jt.Var]:
+        operands = [*gradients, *self.missing]
+        return launch(_HEADER, "split_backward", operands, [self.input], self.height)
 
 
 class _AddNoise(jt.Function):

@@ -12,7 +12,7 @@ from jdet_ses.doctor.comparison import (
     require,
 )
 from jdet_ses.doctor.registry import DTYPES, check
-from jdet_ses.ops.elementwise import add_noise, cast, fork, join, regroup, standardize
+from jdet_ses.ops.elementwise import add_noise, cast, fork, join, regroup, split, standardize
 from jdet_ses.runtime import jt
 from jdet_ses.runtime.arrays import to_var
 
@@ -58,6 +58,18 @@ def regrouping_channels(dtype: str) -> None:
         [randn(np.random.default_rng(0), 2, 4, 5, 24)],
         dtype=dtype,
     )
+
+
+@check(widths=[(24,), (24, 37), (24, 5, 18)], dtype=DTYPES)
+def splitting_channels(widths: tuple[int, ...], dtype: str) -> None:
+    def op(x: jt.Var) -> jt.Var:
+        return join([part.reshape(40, -1, 1) for part in split(x, widths, 3)]).reshape(x.shape)
+
+    def reference(x: np.ndarray) -> np.ndarray:
+        first = x[..., :24].reshape(2, 4, 5, 3, 8).swapaxes(3, 4).reshape(2, 4, 5, 24)
+        return np.concatenate([first, x[..., 24:]], axis=3)
+
+    check_op(op, reference, [randn(np.random.default_rng(0), 2, 4, 5, sum(widths))], dtype=dtype)
 
 
 @check()
