@@ -27,7 +27,10 @@ def test_lossless_formats_round_trip_as_rgb(tmp_path, suffix):
     + [(mode, "TIFF") for mode in ("1", "L", "LA", "P", "CMYK", "RGBA")],
 )
 def test_any_colour_model_is_read_whatever_the_suffix(tmp_path, mode, kind):
-    picture = Image.new("RGBA", (16, 8), (200, 100, 30, 128)).convert(mode)
+    picture = Image.new("RGBA", (16, 8), (200, 100, 30, 128))
+    if (mode, kind) == ("P", "TIFF"):  # its palettes have no alpha
+        picture = picture.convert("RGB")
+    picture = picture.convert(mode)
     picture.save(tmp_path / "a.JPEG", kind)
     image = read_image(tmp_path / "a.JPEG")
     assert image.dtype == np.uint8

@@ -93,7 +93,7 @@ def test_the_python_interface_takes_paths_and_small_arrays(out, report, val):
 
 def test_mistakes_end_with_a_message(out, report, val, tmp_path):
     train = ["train", "quick/s2anet_ses", "--out", tmp_path / "run", "--data"]
-    assert "nowhere: no such folder" in mistake(*train, tmp_path / "nowhere")
+    assert "nowhere: no such file or folder" in mistake(*train, tmp_path / "nowhere")
     assert "unknown key train.step." in mistake(*train, report["data"], "--set", "train.step=1")
     assert "does not fit" in mistake(*train, report["data"], "--init", report["checkpoint"])
     assert "both --imagenet and --dota" in mistake("run", "--dota", val.parent, "--out", tmp_path)
