@@ -47,7 +47,8 @@ struct Layouts {
         : x({s.images, s.channels, s.height, s.width}, kType<T>, Tag::nhwc),
           y({s.images, s.filters, s.out_height, s.out_width}, kType<T>, Tag::nhwc),
           filter_dims{s.filters, s.channels, s.rows, s.cols},
-          strides{s.stride, s.stride},
+          // With a stride across one column, oneDNN 3.2's bfloat16 filter gradient reads garbage.
+          strides{s.stride, s.width == 1 ? 1 : s.stride},
           padding{s.padding, s.padding} {
         attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     }

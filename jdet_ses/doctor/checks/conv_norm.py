@@ -30,6 +30,19 @@ def conv(case: tuple[int, ...], dtype: str) -> None:
     )
 
 
+@check(size=[(1, 1), (4, 1), (1, 4), (2, 2)], dtype=DTYPES)
+def conv_with_a_stride_on_the_narrowest_maps(size: tuple[int, int], dtype: str) -> None:
+    """As at the top of a small tile's pyramid."""
+    rng = np.random.default_rng(0)
+    check_op(
+        lambda x, weight: conv2d(x, weight, stride=2),
+        lambda x, weight: ref.conv(x, weight, 0, 2),
+        [randn(rng, 2, *size, 32)],
+        [randn(rng, 32, 3, 3, 32)],
+        dtype=dtype,
+    )
+
+
 @check(size=[1, 3], dtype=DTYPES)
 def conv_with_everything_fused(size: int, dtype: str) -> None:
     """Every sum is exact in bfloat16 and none is 0, so rounding cannot switch a unit on or off."""
