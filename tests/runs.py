@@ -13,8 +13,9 @@ import yaml
 
 from jdet_ses.config.loading import load_recipe, with_init, with_overrides
 from jdet_ses.data.datasets import training_set
+from jdet_ses.engine import loop
 from jdet_ses.engine import train as engine
-from jdet_ses.engine.checkpoint import load_checkpoint
+from jdet_ses.engine.checkpoint import load_checkpoint, save_checkpoint
 
 SMALL = [
     "train.steps=6",
@@ -37,6 +38,16 @@ def train(data, out, *overrides, init=None, config=None):
     config = with_init(config, str(init)) if init else config
     engine.train(config, training_set(data, config.data), out)
     return saved(out)
+
+
+def keep_copies(monkeypatch):
+    """Every checkpoint also goes to a run folder of its own, `step-N` beside the run's."""
+
+    def save_twice(path, checkpoint):
+        save_checkpoint(path, checkpoint)
+        save_checkpoint(path.parents[1] / f"step-{checkpoint.run.step}" / path.name, checkpoint)
+
+    monkeypatch.setattr(loop, "save_checkpoint", save_twice)
 
 
 def saved(out):

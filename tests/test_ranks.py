@@ -9,7 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from runs import ended, metrics, saved, small, start, train, train_command, wait_for_step
+from runs import (
+    ended,
+    keep_copies,
+    metrics,
+    saved,
+    small,
+    start,
+    train,
+    train_command,
+    wait_for_step,
+)
 
 from jdet_ses.config.loading import load_recipe, with_overrides
 from jdet_ses.data.synthetic import generate_dota, generate_imagenet
@@ -84,6 +94,17 @@ def test_two_ranks_give_the_weights_of_one(kind, scenes, images, tmp_path):
         command += ["--data", str(data), "--json", "--set", "train.workers=0"]
         command += ["--set", "model.min_score=0.001"] * (kind == "s2anet")
         assert ended(start([*mpirun(2), *command]))[0] == ended(start(command))[0]
+
+
+@needs_mpi
+def test_two_ranks_continue_the_run_of_one(images, tmp_path, monkeypatch):
+    config = with_overrides(config_of("classifier"), ["train.checkpoint_every=1"])
+    keep_copies(monkeypatch)
+    alone = train(images, tmp_path / "one", config=config).model
+    ended(start(train_command(config, images, tmp_path / "step-1", "--devices", "2")))
+    assert [record["step"] for record in metrics(tmp_path / "step-1")] == [2]
+    for name, array in saved(tmp_path / "step-1").model.items():
+        np.testing.assert_allclose(array, alone[name], rtol=1e-4, atol=2e-6, err_msg=name)
 
 
 def ranks_of(out):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-from runs import metrics, train
+from runs import assert_same_weights, keep_copies, metrics, saved, train
 from tensorboardX.proto.event_pb2 import Event
 
 import jdet_ses
@@ -18,6 +18,7 @@ from jdet_ses.engine.step import train_step
 from jdet_ses.errors import CheckpointError, ConfigError
 from jdet_ses.layers import state
 from jdet_ses.layers.norm import use_stored_statistics
+from jdet_ses.runtime import jt
 from jdet_ses.structures import Batch
 
 
@@ -51,6 +52,36 @@ def test_accumulation_gives_the_whole_batch_its_update():
         values = train_step(model, optimizer, passes, rate=1.0, step=0).values
         results.append(np.r_[list(values.values()), model.backbone.conv.weight.numpy().ravel()])
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "steps", "expected"),
+    [
+        ("quick/s2anet_ses", [], 3000, 2250),
+        ("quick/s2anet_ses", [], 20, 50),
+        ("quick/s2anet_ses", ["train.fixed_norms=0"], 3000, 3000),
+        ("dota/gliding_ses", [], 1000, 1000),
+        ("dota/gliding_ses", ["train.pass_size=2"], 1000, 750),
+        ("imagenet/ses_net10", ["train.fixed_norms=0.1"], 1000, 900),
+    ],
+)
+def test_only_small_batches_end_on_stored_statistics(config, overrides, steps, expected):
+    assert load_config(config, overrides).train.steps_with_batch_statistics(steps) == expected
+
+
+def test_fixed_norms_still_learn_and_continue_exactly(tiny_dota, tmp_path, monkeypatch):
+    overrides = "train.steps=54", "train.batch_size=1", "data.tile_size=64"
+    with monkeypatch.context() as patch:
+        keep_copies(patch)
+        last = train(tiny_dota, tmp_path / "run", *overrides).model
+    earlier, fixed = (saved(tmp_path / f"step-{step}").model for step in (48, 50))
+    for name in (name for name in last if "running" in name):
+        np.testing.assert_array_equal(last[name], fixed[name], name)
+    assert (earlier["backbone.bn.running_var"] != fixed["backbone.bn.running_var"]).any()
+    assert (last["backbone.bn.weight"] != fixed["backbone.bn.weight"]).any()
+    if not jt.flags.use_cuda:
+        train(tiny_dota, tmp_path / "step-52", *overrides)
+        assert_same_weights(tmp_path / "step-52", tmp_path / "run")
 
 
 def test_a_finished_run_is_left_alone_and_another_run_is_refused(tiny_dota, finished, tmp_path):

@@ -8,6 +8,9 @@ from jdet_ses.config.section import Section, Share
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
+_FEW_IMAGES = 4
+_STEPS_TO_GATHER_STATISTICS = 50  # by then their starting values weigh under 1%
+
 
 class SGDConfig(Section):
     """Weight decay is added to the gradient, for every trainable parameter.
@@ -64,7 +67,17 @@ class TrainConfig(Section):
     warmup_steps: NonNegativeInt = 0
     warmup_from: Share = 1 / 3
     clip: PositiveFloat | None = None  # on the gradients' global L2 norm
+    # The last share of the steps, in which every batch norm uses its stored statistics.
+    fixed_norms: Share | Literal["auto"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: NonNegativeInt = 0
     workers: NonNegativeInt | Literal["auto"] = "auto"
     checkpoint_every: PositiveInt = 1000
+
+    def steps_with_batch_statistics(self, steps: int) -> int:
+        """A network that only ever saw a few images' statistics may fail on the stored ones."""
+        share = self.fixed_norms
+        if share == "auto":
+            few = min(self.pass_size or self.batch_size, self.batch_size) <= _FEW_IMAGES
+            share = 0.25 if few else 0
+        return max(round((1 - share) * steps), _STEPS_TO_GATHER_STATISTICS)

@@ -14,6 +14,7 @@ from jdet_ses.engine.run_log import Record
 from jdet_ses.engine.step import NORM, Outcome, train_step
 from jdet_ses.errors import DataError, Stopped
 from jdet_ses.layers import state
+from jdet_ses.layers.norm import use_stored_statistics
 from jdet_ses.runtime import jt, ranks
 from jdet_ses.runtime.placement import placement
 from jdet_ses.runtime.signals import handling_stops
@@ -94,6 +95,8 @@ class Loop:
     def _step(self, passes: list[Batch], started: float) -> None:
         settings, step = self.run.config.train, self.run.step + 1
         state.seed(settings.seed, step)
+        if step > settings.steps_with_batch_statistics(self.run.steps):
+            use_stored_statistics(self.model)
         rate = learning_rate(settings, step - 1, self.run.steps)
         outcome = train_step(self.model, self.optimizer, passes, rate, step - 1)
         seconds, epoch = time.monotonic() - started, step * settings.batch_size / self.epoch_size
