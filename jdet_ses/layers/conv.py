@@ -80,9 +80,9 @@ def convolve_together(convs: Sequence[Conv], x: jt.Var) -> jt.Var:
 
     At inference the first conv keeps the filter of all, so it must always come with the same rest.
     """
-    first = convs[0]
+    first, biases = convs[0], [conv.bias for conv in convs if conv.bias is not None]
     weight = join([conv.weight.reshape(1, -1, 1) for conv in convs])
-    bias = join([conv.bias.reshape(1, -1, 1) for conv in convs]).reshape(-1)
+    bias = join([part.reshape(1, -1, 1) for part in biases]).reshape(-1)
     weight = weight.reshape(-1, *first.weight.shape[1:])
     return conv2d(x, weight, bias, stride=first.stride, source=first.filters)
 
