@@ -74,10 +74,13 @@ class TrainConfig(Section):
     workers: NonNegativeInt | Literal["auto"] = "auto"
     checkpoint_every: PositiveInt = 1000
 
+    @property
+    def images_at_once(self) -> int:
+        return min(self.pass_size or self.batch_size, self.batch_size)
+
     def steps_with_batch_statistics(self, steps: int) -> int:
         """A network that only ever saw a few images' statistics may fail on the stored ones."""
         share = self.fixed_norms
         if share == "auto":
-            few = min(self.pass_size or self.batch_size, self.batch_size) <= _FEW_IMAGES
-            share = 0.25 if few else 0
+            share = 0.25 if self.images_at_once <= _FEW_IMAGES else 0
         return max(round((1 - share) * steps), _STEPS_TO_GATHER_STATISTICS)

@@ -10,7 +10,7 @@ from jdet_ses.engine.build import Model
 from jdet_ses.engine.optimizer import Optimizer
 from jdet_ses.layers.norm import moving_statistics
 from jdet_ses.layers.state import assign
-from jdet_ses.ops.elementwise import add, join
+from jdet_ses.ops.elementwise import add, as_vector
 from jdet_ses.runtime import jt, ranks
 from jdet_ses.structures import UNMATCHED, Batch
 
@@ -53,11 +53,11 @@ def train_step(
             losses = {name: loss * share for name, loss in model.loss(batch).items()}
             objective = sum(loss for name, loss in losses.items() if name != UNMATCHED)
             found = jt.grad(objective, parameters, retain_graph=False)
-        found.append(_vector([loss.stop_grad() for loss in losses.values()]))
+        found.append(as_vector([loss.stop_grad() for loss in losses.values()]))
         sums = list(map(add, sums, found)) if sums else found
     *gradients, terms = map(ranks.total, sums)
     norm = optimizer.update(gradients, rate, step, terms, statistics)
-    outcome = Outcome([*losses, NORM], _vector([terms, norm]))
+    outcome = Outcome([*losses, NORM], as_vector([terms, norm]))
     del found, sums, gradients, statistics
     jt.sync_all()
     return outcome
@@ -68,7 +68,7 @@ def trial(model: Model, batch: Batch) -> Outcome:
     statistics = _statistics_now(model)
     with jt.no_grad(), _holding(batch):
         losses = model.loss(batch)
-        outcome = Outcome(list(losses), ranks.total(_vector(list(losses.values()))))
+        outcome = Outcome(list(losses), ranks.total(as_vector(list(losses.values()))))
     for var, before in statistics:
         assign(var, before)
     return outcome
@@ -84,7 +84,3 @@ def _holding(batch: Batch) -> AbstractContextManager[None]:
 
 def _whole_size(batch: Batch) -> int:
     return len(batch.images) + sum(batch.others)
-
-
-def _vector(parts: Sequence[jt.Var]) -> jt.Var:
-    return join([part.reshape(1, -1, 1) for part in parts]).reshape(-1)

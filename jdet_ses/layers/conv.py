@@ -9,7 +9,7 @@ import numpy as np
 from jdet_ses.layers import state
 from jdet_ses.layers.norm import BatchNorm
 from jdet_ses.ops.conv import FRESH_FILTERS, KeptFilters, conv2d
-from jdet_ses.ops.elementwise import join
+from jdet_ses.ops.elementwise import as_vector
 from jdet_ses.runtime import jt
 
 Init = Literal["fan_in", "he", "he_fan_out", "xavier"] | float
@@ -81,10 +81,8 @@ def convolve_together(convs: Sequence[Conv], x: jt.Var) -> jt.Var:
     At inference the first conv keeps the filter of all, so it must always come with the same rest.
     """
     first, biases = convs[0], [conv.bias for conv in convs if conv.bias is not None]
-    weight = join([conv.weight.reshape(1, -1, 1) for conv in convs])
-    bias = join([part.reshape(1, -1, 1) for part in biases]).reshape(-1)
-    weight = weight.reshape(-1, *first.weight.shape[1:])
-    return conv2d(x, weight, bias, stride=first.stride, source=first.filters)
+    weight = as_vector([conv.weight for conv in convs]).reshape(-1, *first.weight.shape[1:])
+    return conv2d(x, weight, as_vector(biases), stride=first.stride, source=first.filters)
 
 
 def fix_for_inference(module: jt.Module) -> None:

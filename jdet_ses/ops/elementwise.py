@@ -42,6 +42,11 @@ def join(parts: Sequence[jt.Var]) -> jt.Var:
     return joined
 
 
+def as_vector(parts: Sequence[jt.Var]) -> jt.Var:
+    """All the parts' values, one after another."""
+    return join([part.reshape(1, -1, 1) for part in parts]).reshape(-1)
+
+
 def split(x: jt.Var, widths: Sequence[int], height: int = 1) -> Sequence[jt.Var]:
     """Cut (N, H, W, C) channels into up to three float32 parts, and `regroup` the first."""
     require_shape("x", x, None, None, None, sum(widths))

@@ -27,7 +27,7 @@ def seconds_per_step(config: Config) -> float:
     data, settings = config.data, config.train
     detector = isinstance(data, DotaConfig)
     side = data.tile_size if isinstance(data, DotaConfig) else data.image_size
-    images = min(settings.pass_size or settings.batch_size, settings.batch_size)
+    images = settings.images_at_once
     if not jt.flags.use_cuda:
         images = min(images, max(_CPU_PIXELS // side**2, 1))
     rng = np.random.default_rng(0)
